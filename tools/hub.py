@@ -10,6 +10,7 @@ CIFAR_MODEL = "google/ddpm-cifar10-32"
 def download_model(repository: str) -> str:
     """Return the local directory with the configuration and safetensors weights of `repository`."""
     try:
-        return snapshot_download(repository, allow_patterns=["*.json", "*.safetensors"])
+        # A parallel worker's new connection overflows on a very large HF_HUB_ETAG_TIMEOUT.
+        return snapshot_download(repository, allow_patterns=["*.json", "*.safetensors"], max_workers=1)
     except Exception as error:
         raise ToolError(f"Downloading {repository} failed: {error}") from error
