@@ -47,5 +47,5 @@ def _find_job(queue: Any, prompt_id: str) -> tuple[str, Job, dict[str, Any]]:
 def _describe_origin(job: Job, extra_data: dict[str, Any]) -> dict[str, Any]:
     """Return the fields that js/jobs.js uses to match the job to a tab and to its graph."""
     workflow = (extra_data.get("extra_pnginfo") or {}).get("workflow") or {}
-    stamp = (workflow.get("extra") or {}).get("tag_stamp")
-    return {"prompt": job.prompt, "workflow_id": workflow.get("id"), "stamp": stamp}
+    submission_id = (workflow.get("extra") or {}).get("tag_submission_id")
+    return {"prompt": job.prompt, "workflow_id": workflow.get("id"), "submission_id": submission_id}
