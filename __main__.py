@@ -29,6 +29,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m comfyui_tag", description=__doc__)
     parser.add_argument("command", choices=["link"])
     parser.add_argument("comfyui", type=Path, help="the directory that holds custom_nodes")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         print(f"Linked {create_link(parser.parse_args().comfyui)}. Restart ComfyUI.")
     except OSError as error:

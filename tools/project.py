@@ -24,6 +24,8 @@ class ToolError(Exception):
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     """Run `main`, and exit with a message and no traceback on a ToolError or Ctrl+C."""
     os.chdir(os.environ.get(WORKING_DIRECTORY_VARIABLE, os.curdir))
+    # As on stderr, a character that the encoding lacks is escaped, and doesn't raise.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         sys.exit(main())
     except ToolError as error:
