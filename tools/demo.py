@@ -51,7 +51,7 @@ def sample_images(server: Server, label: str, options: argparse.Namespace) -> Te
 def main() -> None:
     parser = argparse.ArgumentParser(prog="dev.py demo", description=__doc__)
     parser.add_argument("--images", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--port", type=int, default=0, help="default: any free one")
     parser.add_argument("--output", type=Path, default=OUTPUT / "demo.png")
