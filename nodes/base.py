@@ -7,8 +7,12 @@ from typing import Any
 
 from comfy_api.latest import io
 
+import nodes as comfy_nodes
+
 from .core import Window
 
+# Beside KSampler: `model/sampling` in newer ComfyUIs, and `sampling` in older ones.
+CATEGORY = f"{comfy_nodes.KSampler.CATEGORY}/TAG"  # type: ignore[attr-defined]
 FULL_NAME = "Tangential Amplifying Guidance"
 MAX_SHOWN_LENGTH = 40
 WindowSocket = io.Custom("TAG_WINDOW")
@@ -23,7 +27,7 @@ def create_schema(node_id: str, name: str, aliases: Sequence[str] = (), **fields
     return io.Schema(
         node_id=node_id,
         display_name=f"TAG {name} ({FULL_NAME})",
-        category="sampling/TAG",
+        category=CATEGORY,
         # A report finds its node by id, so two nodes with equal inputs can't share one cached output.
         not_idempotent=True,
         **filter_supported_kwargs(io.Schema, search_aliases=["TAG", FULL_NAME, *aliases]),

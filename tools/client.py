@@ -12,6 +12,7 @@ from PIL import Image
 
 from .project import ToolError
 
+API_PREFIX = "/api"  # Every supported ComfyUI serves it, and newer ones deprecate the routes without it.
 REQUEST_TIMEOUT_SECONDS = 300
 VIEW_PARAMETERS = ("filename", "subfolder", "type")
 
@@ -50,7 +51,7 @@ class _Session:
     async def send_request(self, method: str, path: str, **options: Any) -> Any:
         async with self.http_session.request(method, self.url + path, **options) as response:
             if not response.ok:
-                raise ResponseError(f"{method} {path}", response.status, await response.text(errors="replace"))
+                raise ResponseError(f"{method} {response.url.path}", response.status, await response.text(errors="replace"))
             return await (response.json() if response.content_type == "application/json" else response.read())
 
     async def run_prompt(self, prompt: Prompt, on_event: EventCallback) -> FinishedJob:
@@ -99,10 +100,10 @@ def _is_final_event(event: Event, prompt_id: str) -> bool:
 class Client:
     def __init__(self, url: str) -> None:
         """`url` may end in a path prefix, as behind a reverse proxy."""
-        self.url = url.rstrip("/")
+        self.url = url.rstrip("/").removesuffix(API_PREFIX)
 
     def send_request(self, method: str, path: str, **options: Any) -> Any:
-        """Return the response body: parsed if it is JSON, and bytes otherwise."""
+        """Return the body of the response from API_PREFIX + `path`: parsed if it is JSON, and bytes otherwise."""
         return self._run_in_session(lambda session: session.send_request(method, path, **options))
 
     def download_file(self, file: dict[str, Any]) -> bytes:
@@ -122,7 +123,7 @@ class Client:
     def _run_in_session(self, operation: Callable[[_Session], Awaitable[Any]]) -> Any:
         async def run_operation() -> Any:
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT_SECONDS)) as http_session:
-                return await operation(_Session(self.url, http_session))
+                return await operation(_Session(self.url + API_PREFIX, http_session))
 
         try:
             return asyncio.run(run_operation())

@@ -29,6 +29,12 @@ def _find_free_port(port: int) -> int:
         raise ToolError(f"Can't use port {port}: {error}") from None
 
 
+def _select_offline_flag(comfyui_directory: Path) -> str:
+    """Return the flag that keeps the server and its frontend offline. Newer ComfyUIs deprecate the second one."""
+    has_offline_flag = '"--offline"' in (comfyui_directory / "comfy" / "cli_args.py").read_text("utf-8")
+    return "--offline" if has_offline_flag else "--disable-api-nodes"
+
+
 class Server(Client):
     def __init__(self, port: int, process: subprocess.Popen[bytes], base_directory: Path) -> None:
         super().__init__(f"http://{HOST}:{port}")
@@ -56,10 +62,12 @@ class Server(Client):
 def run_server(base_directory: Path, *, port: int = 0, options: Sequence[str] = ()) -> Iterator[Server]:
     """Run a server that loads only the packs in `base_directory`/custom_nodes. It uses the GPU, if any."""
     port = _find_free_port(port)
+    comfyui_directory = install.ensure_comfyui()
     command = [
-        *(sys.executable, str(install.ensure_comfyui() / "main.py"), "--listen", HOST, "--port", str(port)),
-        *("--base-directory", str(base_directory), "--database-url", "sqlite:///:memory:", "--disable-api-nodes"),
+        *(sys.executable, str(comfyui_directory / "main.py"), "--listen", HOST, "--port", str(port)),
+        *("--base-directory", str(base_directory), "--database-url", "sqlite:///:memory:"),
         *("--disable-all-custom-nodes", "--whitelist-custom-nodes", *os.listdir(base_directory / "custom_nodes")),
+        _select_offline_flag(comfyui_directory),
         *options,
     ]
     if get_default_device() == "cpu":

@@ -62,6 +62,6 @@ jobs:
       - run: python -m pip install --requirement requirements.txt
       - name: Start ComfyUI, and count the pack's nodes
         run: |
-          python main.py --cpu --listen 127.0.0.1 --port 8188 --disable-api-nodes &
-          curl --fail --silent --retry 60 --retry-delay 2 --retry-connrefused http://127.0.0.1:8188/object_info |
+          python main.py --cpu --listen 127.0.0.1 --port 8188 --offline &
+          curl --fail --silent --retry 60 --retry-delay 2 --retry-connrefused http://127.0.0.1:8188/api/object_info |
             jq --exit-status '[keys[] | select(startswith("TAG"))] | length == 8'

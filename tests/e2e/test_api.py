@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.api_prompts import VALID_INPUTS, create_prompt
+from support.api_prompts import VALID_INPUTS, create_prompt, download_static_file
 from tools.client import ResponseError, create_node
 from tools.project import ROOT, ToolError
 
@@ -120,11 +120,18 @@ def test_every_node_has_a_help_page_and_every_socket_a_tooltip(server):
     assert set(pack_nodes) == {page.stem for page in (ROOT / "js" / "docs").iterdir()}
     for name, info in pack_nodes.items():
         assert "Tangential Amplifying" in info["display_name"]
-        page = server.send_request("GET", f"/extensions/comfyui-tag/docs/{name}.md").decode()
+        page = download_static_file(server, f"/extensions/comfyui-tag/docs/{name}.md").decode()
         for socket, (_, details) in (info["input"]["required"] | info["input"].get("optional", {})).items():
             assert details["tooltip"]
             assert f"`{socket}`" in page
         assert all(info["output_tooltips"])
+
+
+def test_nodes_are_in_a_submenu_of_the_sampling_menu(server):
+    object_info = server.send_request("GET", "/object_info")
+    categories = {info["category"] for name, info in object_info.items() if name.startswith("TAG")}
+    has_model_menu = any(info["category"].startswith("model/") for info in object_info.values())
+    assert categories == {"model/sampling/TAG" if has_model_menu else "sampling/TAG"}
 
 
 def test_chinese_translation_covers_every_socket(server):

@@ -2,10 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 
 import pytest
 
-from tools.client import Client, create_node
+from tools.client import Client, ResponseError, create_node
 from tools.project import ToolError
 
 TIMEOUT_SECONDS = 30
@@ -35,7 +36,19 @@ def submit_prompt(executor, server, prompt, is_ready):
     return future
 
 
-def test_waiting_job_fails_when_the_queue_is_cleared(server):
+def cancel_job(server, queue_name):
+    """Cancel the only job in `queue_name`, through the newest route that the server has."""
+    ((_, prompt_id, *_),) = server.send_request("GET", "/queue")[queue_name]
+    try:
+        server.send_request("POST", f"/jobs/{prompt_id}/cancel")
+    except ResponseError as error:
+        if error.status != HTTPStatus.METHOD_NOT_ALLOWED:
+            raise
+        path = "/interrupt" if queue_name == "queue_running" else "/queue"
+        server.send_request("POST", path, json={"delete": [prompt_id]})
+
+
+def test_waiting_job_fails_when_it_is_cancelled(server):
     def is_blocking(event):
         return event["type"] == "executing" and event["data"]["node"] == "block"
 
@@ -46,10 +59,10 @@ def test_waiting_job_fails_when_the_queue_is_cleared(server):
     running_job = submit_prompt(executor, server, BLOCKING_PROMPT, is_blocking)
     try:
         waiting_job = submit_prompt(executor, server, IMAGE_PROMPT, is_waiting)
-        server.send_request("POST", "/queue", json={"clear": True})
+        cancel_job(server, "queue_pending")
         with pytest.raises(ToolError, match="was removed from the server's queue"):
             waiting_job.result(TIMEOUT_SECONDS)
     finally:
-        server.send_request("POST", "/interrupt")
+        cancel_job(server, "queue_running")
         executor.shutdown(wait=False)
     assert running_job.result(TIMEOUT_SECONDS).get_events("execution_interrupted")

@@ -1,4 +1,6 @@
-"""A small prompt in API format, for tests against a real server."""
+"""A small prompt in API format, and requests, for tests against a real server."""
+
+from urllib.request import urlopen
 
 from tools.client import create_node
 
@@ -23,3 +25,9 @@ def create_prompt(class_type="TAGModelPatch", seed=0, size=64, window=None, **ta
         "sample": create_node("KSampler", seed=seed, **settings, **links),
         "end": create_node("PreviewAny", source=["sample", 0]),
     }
+
+
+def download_static_file(server, path):
+    """Static files have no /api prefix."""
+    with urlopen(server.url + path) as response:
+        return response.read()

@@ -33,7 +33,7 @@ class NodeDefinition:
 
 
 def fetch_comfyui_version(client: Client) -> str:
-    failure = f"{client.url} is not a ComfyUI server: the response to GET /system_stats"
+    failure = f"{client.url} is not a ComfyUI server: the response to GET /api/system_stats"
     try:
         system_stats = client.send_request("GET", "/system_stats")
     except ResponseError as error:

@@ -24,7 +24,7 @@ class JobResult:
 
 
 def _format_rejection(error: ResponseError) -> str:
-    """Return the validation errors in the response to POST /prompt, one on each line."""
+    """Return the validation errors in the response to POST /api/prompt, one on each line."""
     with suppress(ValueError, KeyError, TypeError):  # The body may be a proxy's own error page.
         response = json.loads(error.body)
         lines = [
