@@ -49,12 +49,13 @@ function describeReport(report) {
     const values = Object.entries(report.cause_values).map(([name, value]) => [name, Number(value.toFixed(3))]);
     const cause = translate(`cause.${report.cause}`, Object.fromEntries(values));
     const sentence = translate("report.unchanged", { cause });
-    return report.warning ? [`⚠ ${sentence}`, translate(`remedy.${report.cause}`)] : [sentence];
+    return [report.warning ? `⚠ ${sentence}` : sentence, translate(`remedy.${report.cause}`)];
   }
   const effects = report.effects.map((effect) => describeEffect(effect, report));
-  const remarks = report.remarks.map(({ cause, count }) =>
+  const remarks = report.remarks.flatMap(({ cause, count }) => [
     translate("report.remark", { cause: translate(`cause.${cause}`), count, total: report.changes.length }),
-  );
+    translate(`remedy.${cause}`),
+  ]);
   return [...effects, ...remarks];
 }
 

@@ -32,11 +32,21 @@ def test_every_report_code_has_a_message(locale):
     assert set(messages["effect"]) == {effect.name.lower() for effect in Effect}
     placeholders = {code: find_placeholders(text) for code, text in messages["cause"].items()}
     assert placeholders == {reason.code: find_placeholders(reason.cause) for reason in SkipReason}
-    assert set(messages["remedy"]) == {reason.code for reason in SkipReason if reason.remedy}
+    assert set(messages["remedy"]) == {reason.code for reason in SkipReason}
 
 
 def test_panel_offers_the_remedies_that_are_tested():
-    assert load_messages("en")["remedy"] == {reason.code: reason.remedy for reason in SkipReason if reason.remedy}
+    expected = {reason.code: reason.remedy for reason in SkipReason if reason.remedy}
+    assert {code: load_messages("en")["remedy"][code] for code in expected} == expected
+
+
+def test_chinese_names_nodes_and_inputs_as_the_canvas_does():
+    definitions = json.loads((ROOT / "locales" / "zh" / "nodeDefs.json").read_text("utf-8"))
+    labels = {name: fields["name"] for node in definitions.values() for name, fields in node["inputs"].items()}
+    for key, text in flatten_messages(load_messages("zh")):
+        assert not re.search(r"TAG (?!CFG)[A-Z]", text), key
+        for name in set(re.findall(r"(?<![{a-z_])[a-z_]+", text)) & labels.keys():
+            assert text.count(name) == text.count(labels[name]), key
 
 
 def test_chinese_translates_every_message_with_its_placeholders():
