@@ -10,20 +10,16 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from .hooks.install import install_run_hooks
 from .hooks.model_options import WRAPPER_KEY
-from .hooks.rules import Rule
-from .hooks.run import Observer
-from .hooks.run_start import RunStart, infer_run_start
+from .hooks.rules.base import Rule, RunContext
+from .hooks.run import RUN_KEY, Observer, Run
 from .hooks.schedule import Schedule
 from .hooks.skip_reason import SkipReason
+from .hooks.solvers import identify_solver
 from .hooks.trace import RuleTrace
 from .reports.delivery import submit_run
 
 RULES_KEY = "tag_rules"
-PENDING_RULES_KEY = "tag_pending_rules"
-# The parameters of a SAMPLER's `sample` method that follow `extra_args`.
-SAMPLE_PARAMETERS = ("callback", "noise", "latent_image", "denoise_mask")
 
 Participant = Rule | Observer
 
@@ -31,33 +27,60 @@ Participant = Rule | Observer
 def patch_model(model: ModelPatcher, rule: Rule) -> ModelPatcher:
     patched = model.clone()
     patched.model_options[RULES_KEY] = (rule, *model.model_options.get(RULES_KEY, ()))
-    wrappers = {WrappersMP.OUTER_SAMPLE: _report_bypassed_rules, WrappersMP.SAMPLER_SAMPLE: _sample_with_model_rules}
-    for wrapper_type, wrapper in wrappers.items():
-        patched.remove_wrappers_with_key(wrapper_type, WRAPPER_KEY)
-        patched.add_wrapper_with_key(wrapper_type, WRAPPER_KEY, wrapper)
+    # Not SAMPLER_SAMPLE: accelerator packs disable themselves beside a wrapper of that type that they don't know.
+    patched.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, WRAPPER_KEY)
+    patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, WRAPPER_KEY, _wrap_outer_sample)
     return patched
+
+
+def _wrap_outer_sample(
+    executor: Any, noise: Tensor, latent_image: Tensor, sampler: Any, sigmas: Tensor, *args: Any, **kwargs: Any
+) -> Tensor:
+    guider = executor.class_obj
+    solver = identify_solver(getattr(sampler, "sampler_function", None), getattr(sampler, "extra_options", {}))
+    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), solver, latent_image, float(sigmas[0]))
+    with _join_run(guider.model_options.get(RULES_KEY, ()), context, {}):
+        return executor(noise, latent_image, sampler, sigmas, *args, **kwargs)
 
 
 def wrap_sampler(sampler: Any, participant: Participant) -> Any:
     wrapped = copy.copy(sampler)
     if not hasattr(sampler, "sampler_function"):
-        wrapped.sample = partial(_call_sample_method, [participant], sampler.sample)
+        wrapped.sample = partial(_wrap_sample_method, participant, sampler.sample)
         return wrapped
+    function = sampler.sampler_function
 
     # Other packs wrap a SAMPLER by calling this function, so the hooks must be installed inside it.
-    @wraps(sampler.sampler_function)
+    @wraps(function)
     def sample(model: Any, x: Tensor, sigmas: Tensor, extra_args: Any = None, *args: Any, **options: Any) -> Tensor:
-        extra_args = extra_args or {}
-        guider = _find_guider(model)
-        start = infer_run_start(model, guider, x, sigmas)
-        with _join_run([participant], guider, sigmas, start, extra_args, extra_args.get("denoise_mask")) as run_args:
+        def call_function(run_args: Any) -> Tensor:
             if args:
-                return sampler.sampler_function(model, x, sigmas, run_args, *args, **options)
-            return sampler.sampler_function(model, x, sigmas, extra_args=run_args, **options)
+                return function(model, x, sigmas, run_args, *args, **options)
+            return function(model, x, sigmas, extra_args=run_args, **options)
+
+        guider = _find_guider(model)
+        if guider is None:
+            if isinstance(participant, Rule):
+                submit_run(participant, SkipReason.MODEL_HIDDEN)
+            return call_function(extra_args or {})
+        schedule = Schedule(sigmas, guider.model_patcher)
+        first_sigma = float(getattr(model, "sigmas", sigmas)[0])
+        latent_image = getattr(model, "latent_image", None)
+        context = RunContext(guider, schedule, identify_solver(function, options), latent_image, first_sigma)
+        with _join_run([participant], context, extra_args or {}) as run_args:
+            return call_function(run_args)
 
     wrapped.sampler_function = sample
     wrapped.extra_options = dict(getattr(sampler, "extra_options", {}))  # Some packs edit these in place.
     return wrapped
+
+
+def _wrap_sample_method(
+    participant: Participant, sample: Any, guider: Any, sigmas: Tensor, extra_args: Any, *args: Any, **kwargs: Any
+) -> Tensor:
+    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), None, None, float(sigmas[0]))
+    with _join_run([participant], context, extra_args) as run_args:
+        return sample(guider, sigmas, run_args, *args, **kwargs)
 
 
 def _find_guider(model: Any) -> Any:
@@ -66,52 +89,27 @@ def _find_guider(model: Any) -> Any:
     return model
 
 
-def _report_bypassed_rules(executor: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """A guider with its own copy of ComfyUI's sampling loop may never call `_sample_with_model_rules`."""
-    options = executor.class_obj.model_options
-    # A set, because ComfyUI's copies of the options share sets and duplicate lists.
-    pending_rules = options[PENDING_RULES_KEY] = set(options.get(RULES_KEY, ()))
-    samples = executor(*args, **kwargs)
-    for rule in pending_rules:
-        submit_run(rule, SkipReason.HOOKS_BYPASSED)
-    return samples
-
-
-def _sample_with_model_rules(executor: Any, guider: Any, *args: Any, **kwargs: Any) -> Tensor:
-    guider.model_options.get(PENDING_RULES_KEY, set()).clear()
-    return _call_sample_method(guider.model_options.get(RULES_KEY, ()), executor, guider, *args, **kwargs)
-
-
-def _call_sample_method(
-    participants: Sequence[Participant],
-    sample: Any,
-    guider: Any,
-    sigmas: Tensor,
-    extra_args: Any,
-    *args: Any,
-    **kwargs: Any,
-) -> Tensor:
-    arguments = dict(zip(SAMPLE_PARAMETERS, args, strict=False)) | kwargs
-    start = RunStart(arguments.get("noise"), arguments.get("latent_image"))
-    with _join_run(participants, guider, sigmas, start, extra_args, arguments.get("denoise_mask")) as run_args:
-        return sample(guider, sigmas, run_args, *args, **kwargs)
-
-
 @contextmanager
-def _join_run(
-    participants: Sequence[Participant], guider: Any, sigmas: Tensor, start: RunStart, extra_args: Any, mask: Any
-) -> Iterator[dict[str, Any]]:
-    """Yield the `extra_args` to sample with, and afterwards submit each rule's trace."""
-    rules = [participant for participant in participants if isinstance(participant, Rule)]
-    observers = [participant for participant in participants if not isinstance(participant, Rule)]
-    if guider is None:
+def _join_run(participants: Sequence[Participant], context: RunContext, extra_args: Any) -> Iterator[dict[str, Any]]:
+    """Add `participants` to the guider's run, creating it if needed. Yield the `extra_args` to sample with."""
+    traces = [RuleTrace(each, context) for each in participants if isinstance(each, Rule)]
+    guider = context.guider
+    original_options = guider.model_options
+    run = original_options.get(RUN_KEY)
+    if run is None:
+        run = Run()
+        guider.model_options = run.add_mask_function(run.add_predict_noise_wrappers(original_options))
+        if "model_options" in extra_args:  # A running sampler already has its own copy.
+            extra_args = extra_args | {"model_options": run.add_mask_function(extra_args["model_options"])}
+    original_traces = run.traces
+    original_observers = run.observers
+    run.traces = [*run.traces, *traces]
+    run.observers = [*run.observers, *(each for each in participants if not isinstance(each, Rule))]
+    try:
         yield extra_args
-        for rule in rules:
-            submit_run(rule, SkipReason.MODEL_HIDDEN)
-        return
-    schedule = Schedule(sigmas, guider.model_patcher)
-    traces = [RuleTrace(rule, guider, schedule, start) for rule in rules]
-    with install_run_hooks(guider, traces, observers, extra_args, mask) as run_args:
-        yield run_args
+    finally:
+        guider.model_options = original_options
+        run.traces = original_traces
+        run.observers = original_observers
     for trace in traces:
         submit_run(trace.rule, trace.finish())

@@ -7,8 +7,8 @@ from comfy_api.latest import io
 from .attach import patch_model, wrap_sampler
 from .base import ValidatedNode, create_schema, create_window_input, filter_supported_kwargs
 from .core import Window
+from .core.auto import DEFAULT_ETA
 from .hooks.rules import STEP_RULE_BY_MODE, StepRule
-from .hooks.rules.auto.rule import DEFAULT_ETA
 from .reports.delivery import get_display_node_id
 
 DESCRIPTION = "Gives back the fine detail and contrast that sampling loses, at no extra model call."
@@ -25,9 +25,9 @@ def _create_inputs() -> list[Any]:
             min=0.0,
             max=MAX_ETA,
             step=0.01,
-            tooltip="How strong the effect is. 1 is off. In auto mode, 1.05 is half of the default's change and 1.2 "
-            "is twice, too high leaves grain, and below 1 counts as 1. In the other modes, higher gives bolder shapes "
-            "and colour, too high burns them, and below 1 softens them.",
+            tooltip="How strong the effect is. 1 is off. In auto mode, 1.1 gives back the detail that the run loses, "
+            "higher adds more until it turns harsh, and below 1 softens. In the other modes, higher gives bolder "
+            "shapes and colour, too high burns them, and below 1 softens them.",
         ),
         io.Float.Input(
             "radial",
@@ -43,9 +43,10 @@ def _create_inputs() -> list[Any]:
             "mode",
             options=MODES,
             default="auto",
-            tooltip="auto adds fine detail, and on SD1.5 and SDXL also fuller light and dark areas. It leaves your cfg "
-            "as it is. paper is the published rule: bolder large shapes, for sampling without CFG. balanced is paper "
-            "with a limit on guidance: calmer colour at a high cfg, but the prompt is followed less closely.",
+            tooltip="auto restores fine detail, and on SD1.5 and SDXL also light and dark areas. It leaves your cfg "
+            "and a video's sound as they are. paper is the published rule: bolder large shapes, for sampling without "
+            "CFG. balanced is paper with a limit on guidance: calmer colour at a high cfg, but the prompt is followed "
+            "less closely.",
         ),
         create_window_input(),
     ]

@@ -16,15 +16,14 @@ from .measure import Settings
 # In execution order. Each module has ROW_NAMES, QUICK_ROW_NAMES and print_tables.
 MODULE_BY_PART = {
     "bare": "core_rules",
-    "operators": "operator_counts",
     "nodes": "model_calls",
     "networks": "network_runs",
     "whole": "cifar_runs",
 }
-DEFAULT_PARTS = {"cpu": ["bare", "operators", "nodes", "whole"], "cuda": ["bare", "operators", "nodes", "networks"]}
+DEFAULT_PARTS = {"cpu": ["bare", "nodes", "whole"], "cuda": ["bare", "nodes", "networks"]}
 DEFAULT_SECONDS = {"cpu": 2.0, "cuda": 0.5}
 PARTS_HELP = (
-    "bare: the rules alone, which needs only torch. operators: operator counts per model call. nodes: time per model "
+    "bare: the rules alone, which needs only torch. nodes: time per model "
     "call. networks: whole runs of full-size networks, a default on CUDA. whole: whole runs of the CIFAR model, a "
     "default on a CPU"
 )

@@ -34,9 +34,9 @@ def bind_rules(x: Tensor, d: Tensor, c: Tensor, u: Tensor, mask: Tensor | None) 
     """Bind each rule and baseline to the latent `x` and the guided, conditional and unconditional predictions."""
     core = import_core()
     return {
-        "step": lambda: core.amplify_step(x, d, ETA, mask=mask).prediction,
-        "CFG": lambda: core.amplify_guidance(x, d, c, u, STRENGTH, mask=mask).prediction,
-        "balanced": lambda: core.amplify_balanced(x, d, c, ETA, mask=mask).prediction,
+        "step": lambda: core.amplify_step(x, d, ETA, mask=mask),
+        "CFG": lambda: core.amplify_guidance(x, d, c, u, STRENGTH, mask=mask),
+        "balanced": lambda: core.amplify_balanced(x, d, c, ETA, mask=mask),
         "Algorithm 2": lambda: baseline.apply_step_rule(x, d, ETA),
         "Algorithm 3": lambda: baseline.apply_cfg_rule(x, d, c, u, STRENGTH, 2.0),
     }

@@ -47,7 +47,7 @@ def _create_overhead_timer(inputs: dict[str, Any], device: str) -> Timer:
     def measure_overhead() -> float:
         overheads.clear()
         run_sampler(inputs | {"sampler": comfy.samplers.KSAMPLER(sample)})
-        return median(overheads[:-1])  # Auto may skip the last step.
+        return median(overheads[1:])  # Auto may skip the first step.
 
     return measure_overhead
 

@@ -41,11 +41,7 @@ class SyntheticNetwork(nn.Module):
 
 
 def create_job(case: Case, step_count: int) -> Job:
-    """Return a job in which every rule acts on every model call.
-
-    That takes a window from 0 to 1, mid-range sigmas, and an ancestral sampler: with a deterministic one, auto stops
-    correcting once the latent holds its excess of noise.
-    """
+    """Return a job in which every rule acts on every model call, except for auto's first."""
     shape = case.latent_shape
     latent: dict[str, Any] = {"samples": torch.zeros(shape)}
     if case.feature == "mask":
@@ -58,8 +54,8 @@ def create_job(case: Case, step_count: int) -> Job:
         latent=latent,
         positive=create_conditioning(0.2),
         negative=create_conditioning(0.0),
-        cfg=2.0,
+        cfg=3.0,
         sigmas=torch.linspace(*sigma_range, step_count + 1),
-        sampler_name="euler_ancestral_cfg_pp" if case.feature == "CFG++" else "euler_ancestral",
+        sampler_name="euler_cfg_pp" if case.feature == "CFG++" else "euler",
         window=call_node("TAGWindow", start_percent=0.0, end_percent=1.0),
     )

@@ -1,85 +1,91 @@
-"""The equations of auto mode, our extension, for one step. docs/method.md derives them.
+"""Auto mode, our extension: D' = D + c (D - D_previous) + g T(D). docs/method.md gives the reasons.
 
-The latent is alpha * image + sigma * noise. A noise ratio is sigma / alpha, and is the same for every kind of model.
+A step's length h is in log(sigma / alpha). The amount a is 1 at the default eta, and u is 0 for a distilled model.
 """
 
 import math
+from typing import NamedTuple
 
 from torch import Tensor
 
-from .correction import Correction, Scale, Term
-from .geometry import Axis
+from .geometry import convert_to_prediction, promote_to_float32
 
-# Detail: the latent holds this much more noise than its sigma says, and the model turns that into detail.
-NOISE_EXCESS = 0.05
-# An accurate solver loses less detail, and the full excess would give it grain.
-ACCURATE_SOLVER_FRACTION = 0.3
-# The excess rises between these values of alpha / (alpha + sigma), after the largest shapes have formed.
-RAMP_START = 0.05
-RAMP_END = 0.3
-# Noise that is added after this value would stay in the image.
-DETAIL_END = 0.85
-# m takes m * alpha of the prediction away, and with it that much of a step's guidance. Later steps add the rest.
-MAX_PREDICTION_LOSS = 0.12
-# A very large step of a sampler that adds fresh noise would need more than this, and would gain contrast from it.
-MAX_ADDED_NOISE = 0.09
+DEFAULT_ETA = 1.1
+# At this amount, D' is D_previous. A lower one would go back beyond it.
+MIN_AMOUNT = -2.0
 
-# Shapes: the tangential gain for a run that starts at Stable Diffusion's highest sigma, or below it.
-SHAPE_GAIN = 1.0
+# Only its settings show that a model may be distilled. u rises from 0 to 1 over each of these ranges.
+UNDISTILLED_CFG_RANGE = (2.0, 3.0)
+UNDISTILLED_STEP_COUNT_RANGE = (10.0, 16.0)
+
+# The Adams-Bashforth weight for two equal steps.
+MAX_MOTION_WEIGHT = 0.5
+# The limit on c * h for a distilled model.
+MAX_DISTILLED_MOTION = 0.1
+# A full second-order step to sigma 0 leaves noise in SDXL.
+LAST_STEP_WEIGHT = 0.1
+FIRST_ORDER_LAST_STEP_WEIGHT = 0.25
+
+# The tangential gain at the start of a run from Stable Diffusion's highest sigma, or from below it.
+SHAPE_GAIN = 1.6
 SD_SIGMA_MAX = 14.6
-# The gain fades out by this fraction of the run's first sigma.
-SHAPE_END = 0.3
-# A distilled model lacks no shapes, and takes large steps. The gain rises between these values of q.
-DISTILLED_STEP_RATIO = 0.5
-FULL_GAIN_STEP_RATIO = 0.7
+# The shapes term fades out by this fraction of the run's first sigma, before a second stage would begin.
+SHAPE_END = 0.5
 
 
-def compute_excess_level(signal_fraction: float, ramp_end: float) -> float:
-    """Return e, the excess of noise to hold where alpha / (alpha + sigma) is `signal_fraction`."""
-    ramp_start = ramp_end * RAMP_START / RAMP_END
-    return NOISE_EXCESS * _clamp_to_unit((signal_fraction - ramp_start) / (ramp_end - ramp_start))
+class Solver(NamedTuple):
+    is_first_order: bool
+    adds_noise: bool
+    is_cfg_pp: bool = False
+    has_euler_last_step: bool = True  # Most higher-order solvers fall back to Euler on the step to sigma 0.
 
 
-def compute_added_noise(excess: float, target_excess: float, retention: float) -> float:
-    """Return n, which a step must add to the noise that it retains to go from `excess` to `target_excess`."""
-    added_noise = math.sqrt((1 + target_excess) ** 2 - 1 + retention**2) - retention * (1 + excess)
-    return min(max(added_noise, 0), MAX_ADDED_NOISE)
+def continue_motion(prediction: Tensor, denoised: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
+    """Return `prediction` + c (D - D_previous), where c is `weight`."""
+    d, d_previous = promote_to_float32(denoised, previous)
+    return convert_to_prediction(prediction.addcmul(d - d_previous, weight), prediction)
 
 
-def compute_next_excess(excess: float, added_noise: float, retention: float) -> float:
-    """Return the excess after a step: the inverse of `compute_added_noise`."""
-    return math.sqrt((retention * (1 + excess) + added_noise) ** 2 + 1 - retention**2) - 1
+def compute_amount(eta: float) -> float:
+    """Return a. It is rounded, so that an eta that went through fp32 still gives exactly 1."""
+    return max(round((eta - 1) / (DEFAULT_ETA - 1), 5), MIN_AMOUNT)
 
 
-def compute_noise_response(sigma: float, next_noise_ratio: float, step_ratio: float, retention: float) -> float:
-    """Return n / m, where m (x - alpha D) is added to the prediction. `step_ratio` is q, the ratio of noise ratios."""
-    return sigma * (1 - retention * step_ratio) / next_noise_ratio
+def compute_undistilled_weight(cfg: float, step_count: float) -> float:
+    """Return u. `step_count` is that of a run over the model's whole schedule."""
+    return max(_compute_ramp(cfg, *UNDISTILLED_CFG_RANGE), _compute_ramp(step_count, *UNDISTILLED_STEP_COUNT_RANGE))
 
 
-def limit_noise_gain(noise_gain: float, alpha: float) -> float:
-    return MAX_PREDICTION_LOSS / alpha if noise_gain * alpha > MAX_PREDICTION_LOSS else noise_gain
+def compute_middle_weight(a: float, u: float, h: float, h_previous: float, solver: Solver) -> float:
+    """Return c for a step that follows another, and ends above sigma 0."""
+    weight = min(MAX_MOTION_WEIGHT, h / (2 * h_previous))
+    distilled_limit = MAX_DISTILLED_MOTION / max(h, h_previous) / (2 if solver.adds_noise else 1)
+    weight = u * weight + (1 - u) * min(weight, distilled_limit)
+    return weight * _compute_missing_amount(a, solver.is_first_order)
 
 
-def compute_shape_gain(sigma: float, first_sigma: float, step_ratio: float) -> float:
-    """Return g, where g T(D) is added to the prediction of a run that started from noise alone at `first_sigma`."""
-    missing_signal = min(SD_SIGMA_MAX / first_sigma, 1) ** 2
-    middle_sigma = sigma * math.sqrt(step_ratio)
-    fade = _clamp_to_unit(1 - math.log(middle_sigma / first_sigma) / math.log(SHAPE_END))
-    step_weight = _clamp_to_unit((step_ratio - DISTILLED_STEP_RATIO) / (FULL_GAIN_STEP_RATIO - DISTILLED_STEP_RATIO))
-    return SHAPE_GAIN * missing_signal * fade * step_weight
+def compute_last_weight(a: float, u: float, h_previous: float, solver: Solver) -> float:
+    """Return c for a step that ends at sigma 0."""
+    if solver.is_first_order:
+        return a * (u * FIRST_ORDER_LAST_STEP_WEIGHT + (1 - u) * LAST_STEP_WEIGHT)
+    # The earlier steps lost nothing, so only this one's motion is missing. That is at most in proportion to sigma².
+    remaining_motion = 1 / math.expm1(2 * h_previous)
+    weight = min(LAST_STEP_WEIGHT / (2 if solver.adds_noise else 1), remaining_motion)
+    return weight * _compute_missing_amount(a, solver.has_euler_last_step)
 
 
-def compute_detail_correction(latent: Axis, denoised: Tensor, noise_gain: Scale, alpha: float) -> Correction:
-    """Add m (x - alpha D), where m is `noise_gain`. Without g, no projection is needed."""
-    noise = Axis(latent.vector.sub(denoised, alpha=alpha), latent.mask)
-    update_terms = [Term(-1.0, noise)] if alpha == 1 else None
-    return Correction(denoised, [Term(noise_gain, noise)], 1 - noise_gain * alpha, update_terms)
+def compute_shape_gain(a: float, u: float, sigma: float, first_sigma: float, cfg: float, solver: Solver) -> float:
+    """Return g at `sigma`, in a diffusion model's run that started from noise alone at `first_sigma`."""
+    missing_signal = SHAPE_GAIN * min(SD_SIGMA_MAX / first_sigma, 1) ** 2
+    fade = _compute_ramp(math.log(sigma / first_sigma), math.log(SHAPE_END), 0)
+    # Guidance enlarges T(D), and a solver that adds noise relies on D more.
+    return u * _compute_ramp(a, 0, 1) * missing_signal * fade / (max(cfg, 1) * (2 if solver.adds_noise else 1))
 
 
-def convert_to_step_scales(noise_gain: float, shape_gain: float, alpha: float) -> tuple[float, float, float]:
-    """Express D + m (x - alpha D) + g T(D) as the `eta`, `radial` and `latent_gain` of the step rule."""
-    return 1 + shape_gain - noise_gain * alpha, 1 - noise_gain * alpha, noise_gain * (1 - alpha)
+def _compute_missing_amount(a: float, is_first_order_step: bool) -> float:
+    """A higher-order step supplies the first unit itself."""
+    return a if is_first_order_step or a < 0 else max(a - 1, 0)
 
 
-def _clamp_to_unit(value: float) -> float:
-    return min(max(value, 0), 1)
+def _compute_ramp(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0), 1)

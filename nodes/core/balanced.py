@@ -4,53 +4,44 @@ Guidance already enlarges the tangential part, and the paper's rule would multip
 tangential part from the paper's towards that of the unguided prediction, the further the stronger the guidance is.
 """
 
-import torch
 from torch import Tensor
 
-from .correction import Correction, Term
-from .geometry import Axis, promote_to_float32, reuse_buffer
-from .step import amplify_step
+from .geometry import (
+    Scale,
+    apply_mask,
+    compute_inner_product,
+    compute_projection_coefficients,
+    convert_to_prediction,
+    promote_to_float32,
+)
 
 # At eta 1.1, guidance is limited to 0.4 of the unguided prediction's norm.
 DAMPING_PER_ETA = 64.0
 
 
-def compute_damping(eta: float) -> float:
-    return DAMPING_PER_ETA * max(eta - 1, 0)
-
-
-def compute_guidance_scale(guidance: Tensor, cond: Tensor, damping: float, mask: Tensor | None) -> Tensor:
-    """Return k = 1 / sqrt(1 + damping q²), where q = |D - C| / |C|. Where `cond` is 0, there is no guidance: k is 1."""
-    q_squared = (Axis(guidance, mask).squared_norm / Axis(cond, mask).squared_norm).nan_to_num(0, 0)
-    return torch.add(1, q_squared, alpha=damping).rsqrt()
-
-
-def compute_balanced_correction(
-    latent: Axis, denoised: Tensor, guidance: Tensor, eta: float, radial: float, guidance_scale: Tensor
-) -> Correction:
-    """Apply the step rule with the tangential part k eta T(D) + (1 - k) T(C), where k is `guidance_scale`.
-
-    With `guidance` G = D - C, the change is T(k (eta - 1) D + (k - 1) G). `eta` must exceed 1.
-    `guidance` may be overwritten.
-    """
-    coefficient = guidance_scale * (eta - 1)
-    direction = torch.addcmul(denoised, guidance, (guidance_scale - 1) / coefficient, out=reuse_buffer(guidance))
-    _, tangential = latent.decompose(direction, is_temporary=True)
-    terms = [Term(coefficient, tangential)]
-    if radial != 1:
-        terms.append(Term((radial - 1) * (latent.compute_projection_coefficient(denoised) - 1), latent))
-    return Correction(denoised, terms, guidance_scale + coefficient)
+def compute_guidance_scale(denoised: Tensor, cond: Tensor, eta: Scale, mask: Tensor | None = None) -> Tensor:
+    """Return k = 1 / sqrt(1 + 64 max(eta - 1, 0) |D - C|² / |C|²). Where `cond` is 0, there is no guidance: k is 1."""
+    d, c = promote_to_float32(denoised, cond)
+    guidance = d - c
+    ratio = compute_inner_product(guidance, apply_mask(guidance, mask)) / compute_inner_product(c, apply_mask(c, mask))
+    return (1 + (DAMPING_PER_ETA * (eta - 1) * ratio.nan_to_num(0, 0)).clamp_min(0)).rsqrt()
 
 
 def amplify_balanced(
-    latent: Tensor, denoised: Tensor, cond: Tensor, eta: float, radial: float = 1.0, *, mask: Tensor | None = None
-) -> Correction:
-    """Apply `compute_balanced_correction` to tensors of any floating-point dtype."""
-    damping = compute_damping(eta)
-    if not damping:
-        return amplify_step(latent, denoised, eta, radial, mask=mask)
+    latent: Tensor,
+    denoised: Tensor,
+    cond: Tensor,
+    eta: Scale,
+    radial: Scale = 1.0,
+    *,
+    mask: Tensor | None = None,
+    guidance_scale: Tensor | None = None,
+) -> Tensor:
+    """Apply the step rule with the tangential part k eta T(D) + (1 - k) T(C). `guidance_scale` is k, if known."""
+    k = compute_guidance_scale(denoised, cond, eta, mask) if guidance_scale is None else guidance_scale
     x, d, c = promote_to_float32(latent, denoised, cond)
-    guidance = d - c
-    guidance_scale = compute_guidance_scale(guidance, c, damping, mask)
-    correction = compute_balanced_correction(Axis(x, mask), d, guidance, eta, radial, guidance_scale)
-    return correction._replace(denoised=denoised)
+    p_d, p_c = compute_projection_coefficients(x, mask, d, c)
+    # Collected by D, C and x, which takes three passes over the latent.
+    x_coefficient = (radial - 1) * (p_d - 1) - (k * eta - 1) * p_d - (1 - k) * p_c
+    result = (k * eta * d).addcmul_(c, 1 - k).addcmul_(x, x_coefficient)
+    return convert_to_prediction(result, denoised)

@@ -2,26 +2,14 @@
 
 from torch import Tensor
 
-from .correction import Correction, Term
-from .geometry import ROUNDING_TOLERANCE, Axis, promote_to_float32
-
-
-def compute_guidance_correction(
-    latent: Axis, denoised: Tensor, cond: Tensor, uncond: Tensor, strength: float, adaptive: bool
-) -> Correction:
-    """Add to `denoised` the projection of `cond` on the tangential part of `cond - uncond` (Eq. 27).
-
-    A batch item whose `uncond` equals its `cond` is unchanged.
-    """
-    radial_coefficient, tangent = latent.decompose(cond - uncond, is_temporary=True)  # Eq. 24
-    alignment = tangent.compute_inner_product(cond)
-    if adaptive:  # Eq. 28 gives the term the norm of `cond - uncond`, which follows by Pythagoras.
-        squared_norm = tangent.squared_norm.addcmul(radial_coefficient * radial_coefficient, latent.squared_norm)
-        coefficient = alignment.sign() * (squared_norm / tangent.squared_norm).sqrt()
-    else:
-        coefficient = alignment / tangent.squared_norm  # Eq. 25
-    exceeds_rounding = tangent.squared_norm > ROUNDING_TOLERANCE**2 * latent.squared_norm
-    return Correction(denoised, [Term(strength * coefficient.where(exceeds_rounding, 0), tangent)], strength)
+from .geometry import (
+    ROUNDING_TOLERANCE,
+    Scale,
+    apply_mask,
+    compute_inner_product,
+    convert_to_prediction,
+    promote_to_float32,
+)
 
 
 def amplify_guidance(
@@ -29,11 +17,29 @@ def amplify_guidance(
     denoised: Tensor,
     cond: Tensor,
     uncond: Tensor,
-    strength: float,
+    strength: Scale,
     adaptive: bool = True,
     *,
     mask: Tensor | None = None,
-) -> Correction:
-    """Apply `compute_guidance_correction` to tensors of any floating-point dtype."""
+) -> Tensor:
+    """Add to `denoised` the projection of `cond` on G, the tangential part of `cond - uncond` (Eq. 27).
+
+    A batch item whose `uncond` equals its `cond` is unchanged.
+    """
     x, c, u = promote_to_float32(latent, cond, uncond)
-    return compute_guidance_correction(Axis(x, mask), denoised, c, u, strength, adaptive)
+    g = c - u
+    masked_x = apply_mask(x, mask)
+    x_squared = compute_inner_product(x, masked_x)
+    p = (compute_inner_product(g, masked_x) / x_squared).nan_to_num(0, 0, 0)
+    g = g.addcmul(x, -p)  # Eq. 24
+
+    masked_g = apply_mask(g, mask)
+    g_squared = compute_inner_product(g, masked_g)
+    alignment = compute_inner_product(c, masked_g)
+    if adaptive:
+        residual_squared = g_squared + p * p * x_squared  # |C - U|², by Pythagoras.
+        coefficient = alignment.sign() * (residual_squared / g_squared).sqrt()  # Eq. 28
+    else:
+        coefficient = alignment / g_squared  # Eq. 25
+    coefficient = coefficient.where(g_squared > ROUNDING_TOLERANCE**2 * x_squared, 0)
+    return convert_to_prediction(denoised.addcmul(g, strength * coefficient), denoised)

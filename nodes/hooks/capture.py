@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from .model_options import POST_CFG_KEY, add_wrappers
+from .model_options import add_post_cfg_function, add_wrappers
 from .prediction import Prediction
 
 PROMPT_BY_FIELD = {"cond": "positive", "uncond": "negative"}
@@ -25,11 +25,11 @@ class PredictionCapture:
         prompts = guider.conds if "positive" in getattr(guider, "conds", ()) else {}
         self._prompt_by_uuid = {conds[0].get("uuid"): name for name, conds in prompts.items() if conds}
         options = add_wrappers(options, WrappersMP.CALC_COND_BATCH, self._record_raw_predictions)
-        return _prepend_post_cfg_function(options, self._record_cfg_inputs)
+        return add_post_cfg_function(options, self._record_cfg_inputs)
 
     def capture_retained(self, options: dict[str, Any]) -> dict[str, Any]:
         """Return `options` with the hook that captures what a CFG++ sampler retains."""
-        return _prepend_post_cfg_function(options, self._record_retained)
+        return add_post_cfg_function(options, self._record_retained)
 
     def create_prediction(self, denoised: Tensor, mask: Tensor | None) -> Prediction:
         tensors = self._tensors
@@ -37,7 +37,9 @@ class PredictionCapture:
             # A guider that runs no CFG hook has only raw predictions.
             raw = tensors.pop(f"raw_{field}", None)
             if raw is not None and tensors.setdefault(field, raw) is not raw:
-                tensors[f"raw_{field}"] = raw
+                # A pre-CFG patch replaced it, which can hide the zeros that ComfyUI returns for a skipped prompt.
+                is_computed = raw != 0 if self._is_regional else raw.any()
+                tensors[field] = tensors[field] * is_computed
         retained = tuple(self._retained.values())
         return Prediction(self._latent, denoised, mask, is_regional=self._is_regional, retained=retained, **tensors)
 
@@ -78,7 +80,3 @@ class PredictionCapture:
 
     def _has_latent_shape(self, prediction: Any) -> TypeGuard[Tensor]:
         return isinstance(prediction, Tensor) and prediction.shape == self._latent.shape
-
-
-def _prepend_post_cfg_function(options: dict[str, Any], function: Any) -> dict[str, Any]:
-    return options | {POST_CFG_KEY: [function, *options.get(POST_CFG_KEY, ())]}

@@ -1,103 +1,82 @@
-"""The size of a correction, or the reason for none, from scalars that stay on the device until the run ends."""
+"""The size of a change, or the reason for none, from scalars that stay on the device until the run ends."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.correction import Scale, Term
+from ..core.geometry import promote_to_float32
 from .prediction import Prediction
-from .rules.base import Effect, Requirements, Rule, RuleResult
+from .rules.base import Effect, Plan, Result
 from .skip_reason import SkipReason
 
-# The coefficient and the squared norm of each orthogonal term of a vector.
-TermSizes = list[tuple[Scale, Tensor]]
+# Up to SDXL's size, the measurement is exact. Above it, further passes over the latent would double a rule's time.
+MAX_SAMPLE_COUNT = 2**16
+# Added to the mask, so that one that lies between the samples gives the change in the whole latent.
+MIN_MASK_WEIGHT = 1e-12
+# Rounding alone doesn't lower the guidance scale this far.
+MAX_LIMITED_GUIDANCE_SCALE = 0.999
 
 
 class Measurement(NamedTuple):
-    """The scalars of one correction. Each has one value for each batch item, or one for all."""
-
-    parameters: Any
-    remark: SkipReason | None
-    scale: Scale
-    correction: TermSizes
-    update: TermSizes
-    requirements: Requirements
-    masked_squared_norm: Tensor | None  # Of the latent within the mask, so 0 if the mask is empty.
-
-    def list_tensors(self) -> list[Tensor]:
-        values = [self.scale, self.masked_squared_norm, *self.requirements.values()]
-        values += chain(*self.correction, *self.update)
-        return [value for value in values if isinstance(value, Tensor)]
+    plan: Plan
+    reasons: list[SkipReason]
+    # A column for each batch item. The rows are the change's and the update's squared norms, k, and `reasons`' checks.
+    values: Tensor
 
 
 class Outcome(NamedTuple):
     """What a rule did to one stream of one model call."""
 
     skip_reason: SkipReason | None = None
-    change: float = 0.0  # The correction's norm over the update's.
+    change: float = 0.0  # The change's norm over the update's.
     scale: float = 0.0
     effects: Sequence[Effect] = ()
-    remark: SkipReason | None = None
-    chosen_values: Sequence[tuple[str, float]] = ()
+    partial_skip_reason: SkipReason | None = None
 
 
-def record_measurement(
-    prediction: Prediction, parameters: Any, result: RuleResult, update: list[Term], requirements: Requirements
-) -> Measurement:
-    """Keep only per-item scalars, so that no latent outlives its model call."""
-    return Measurement(
-        parameters,
-        result.remark,
-        result.correction.scale,
-        _list_sizes(result.correction.terms),
-        _list_sizes(update),
-        requirements,
-        None if prediction.mask is None else result.latent.squared_norm,
-    )
+def measure_change(prediction: Prediction, plan: Plan, result: Result, checks: dict[SkipReason, Tensor]) -> Measurement:
+    tensors = prediction.latent, prediction.denoised, result.predictions[0]
+    x, before, after = promote_to_float32(*prediction.sample_elements(MAX_SAMPLE_COUNT, *tensors))
+    squares = torch.stack([after - before, before - x]).square_()
+    if prediction.mask is not None:
+        squares *= prediction.sample_elements(MAX_SAMPLE_COUNT, prediction.mask)[0] + MIN_MASK_WEIGHT
+        checks = {SkipReason.EMPTY_MASK: prediction.mask.flatten(1).amax(1) > 0} | checks
+    change, update = squares.sum(2)
+    checks = checks | {result.no_change_reason: torch.minimum(change, update) > 0}
+    guidance_scale = torch.ones_like(change) if result.guidance_scale is None else result.guidance_scale.ravel()
+    plan = plan._replace(partial_skip_reason=result.partial_skip_reason or plan.partial_skip_reason)
+    return Measurement(plan, list(checks), torch.stack([change, update, guidance_scale, *checks.values()]))
 
 
-def _list_sizes(terms: list[Term]) -> TermSizes:
-    return [(coefficient, axis.squared_norm) for coefficient, axis in terms]
+def derive_outcomes(records: Sequence[Measurement | SkipReason]) -> list[Outcome]:
+    """Return the outcome of each record, with one copy to the host for all."""
+    tensors = [record.values.ravel() for record in records if isinstance(record, Measurement)]
+    values = torch.cat(tensors).cpu().double().numpy() if tensors else np.empty(0)
+    arrays = iter(np.split(values, np.cumsum([len(tensor) for tensor in tensors], dtype=int)))
+    return [
+        Outcome(record) if isinstance(record, SkipReason) else _derive_outcome(record, next(arrays))
+        for record in records
+    ]
 
 
-def copy_metrics_to_host(measurements: Sequence[Measurement]) -> Callable[[Scale], np.ndarray]:
-    """Copy all scalars in one transfer, and return a function that looks up the host value of each."""
-    tensors = [tensor for measurement in measurements for tensor in measurement.list_tensors()]
-    array_by_id = {}
-    if tensors:
-        values = torch.cat([tensor.ravel() for tensor in tensors]).cpu().double().numpy()
-        offsets = np.cumsum([tensor.numel() for tensor in tensors])
-        array_by_id = dict(zip(map(id, tensors), np.split(values, offsets[:-1]), strict=True))
-    return lambda value: array_by_id[id(value)] if isinstance(value, Tensor) else np.array([value])
-
-
-@np.errstate(invalid="ignore")  # The checks report NaN.
-def derive_outcome(rule: Rule, measurement: Measurement, get_value: Callable[[Scale], np.ndarray]) -> Outcome:
-    """Return the mean change of the corrected batch items, or the first check that no item passed."""
-
-    def compute_squared_norm(sizes: TermSizes) -> Any:
-        return sum(get_value(coefficient) ** 2 * get_value(squared_norm) for coefficient, squared_norm in sizes)
-
-    correction = compute_squared_norm(measurement.correction)
-    update = compute_squared_norm(measurement.update)
-    checks = [(SkipReason.NOT_FINITE, np.isfinite(correction + update))]
-    if measurement.masked_squared_norm is not None:
-        checks.append((SkipReason.EMPTY_MASK, get_value(measurement.masked_squared_norm) + update > 0))
-    checks.append((SkipReason.ZEROED, update > 0))
-    checks += [(reason, get_value(value) > 0) for reason, value in measurement.requirements.items()]
-    checks.append((SkipReason.NO_CHANGE, correction > 0))
-
-    is_corrected = np.ones_like(update, bool)
-    for reason, is_met in checks:
-        is_corrected &= is_met
-        if not is_corrected.any():
+def _derive_outcome(measurement: Measurement, values: np.ndarray) -> Outcome:
+    """Return the mean change of the changed batch items, or the first check that no item passed."""
+    change, update, guidance_scale, *check_rows = values.reshape(measurement.values.shape)
+    checks = [(SkipReason.NOT_FINITE, np.isfinite(change + update))]
+    checks += zip(measurement.reasons, [row > 0 for row in check_rows], strict=True)
+    is_changed = np.ones_like(change, bool)
+    for reason, is_valid in checks:
+        is_changed &= is_valid
+        if not is_changed.any():
             return Outcome(reason)
-    change = float(np.sqrt(correction[is_corrected] / update[is_corrected]).mean())
-    scale = float(np.broadcast_to(get_value(measurement.scale), update.shape)[is_corrected].mean())
-    effects = rule.list_effects(measurement.parameters, scale)
-    chosen_values = list(rule.get_chosen_values(measurement.parameters).items())
-    return Outcome(None, change, scale, effects, measurement.remark, chosen_values)
+
+    plan = measurement.plan
+    mean_change = float(np.sqrt(change[is_changed] / update[is_changed]).mean())
+    mean_guidance_scale = float(guidance_scale[is_changed].mean())
+    effects = list(plan.effects)
+    if mean_guidance_scale < MAX_LIMITED_GUIDANCE_SCALE:
+        effects.append(Effect.CALMER_GUIDANCE)
+    return Outcome(None, mean_change, plan.scale * mean_guidance_scale, effects, plan.partial_skip_reason)

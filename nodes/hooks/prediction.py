@@ -8,19 +8,15 @@ from torch import Tensor
 
 from .skip_reason import SkipReason
 
-SAMPLE_COUNT = 2048
-
 
 class Prediction(NamedTuple):
     latent: Tensor
     denoised: Tensor
     mask: Tensor | None = None  # The area that this call paints.
+    # Each is 0 where ComfyUI skipped that prompt.
     cond: Tensor | None = None
     uncond: Tensor | None = None
-    # Set only where a pre-CFG patch replaced them, which can hide the zeros that ComfyUI returns for a skipped prompt.
-    raw_cond: Tensor | None = None
-    raw_uncond: Tensor | None = None
-    is_regional: bool = False  # Whether a prompt has a mask or an area, and so may have such zeros in some elements.
+    is_regional: bool = False  # Whether a prompt has a mask or an area, and so may be skipped in some elements only.
     cfg_result: Tensor | None = None  # Before post-CFG patches.
     # A CFG++ sampler retains one of these and steps along it, so only an in-place edit reaches it.
     retained: tuple[Tensor, ...] = ()
@@ -46,12 +42,8 @@ class Prediction(NamedTuple):
 
         return [Prediction(*fields) for fields in zip(*map(split_field, self), strict=True)]
 
-
-def compute_sample_stride(tensor: Tensor, sample_count: int = SAMPLE_COUNT) -> int:
-    """Return the stride of `subsample_tensor`. It is odd, so that it rarely divides the width."""
-    return tensor.numel() // tensor.shape[0] // sample_count | 1
-
-
-def subsample_tensor(tensor: Tensor, sample_count: int = SAMPLE_COUNT) -> Tensor:
-    """Return about `sample_count` strided elements of each batch item."""
-    return tensor.flatten(1)[:, :: compute_sample_stride(tensor, sample_count)]
+    def sample_elements(self, max_count: int, *tensors: Tensor) -> list[Tensor]:
+        """Return about `max_count` strided elements of each of `tensors`, with a row for each batch item."""
+        # An odd stride rarely divides the width. A small region could lie between the samples.
+        stride = 1 if self.is_regional else (self.latent.numel() - 1) // max_count + 1 | 1
+        return [tensor.flatten(1)[:, ::stride] for tensor in tensors]

@@ -11,9 +11,9 @@ class SkipReason(Enum):
 
     # On one model call.
     OUTSIDE_WINDOW = "the step lay outside its window", ""
-    DETAIL_NOT_NEEDED = "auto adds detail at other noise levels, so these steps are left as they are", ""
-    LAST_STEP = "auto leaves the last step as it is, and there was no other", "Use more steps, or a wider TAG Window."
-    ETA_BELOW_ONE = "auto counts an eta below 1 as 1", "Raise eta above 1, or use paper mode for softer shapes."
+    FIRST_STEP = "auto had no earlier step to build on", "Use more steps, or a wider TAG Window."
+    ACCURATE_SAMPLER = "this sampler already keeps the detail", "Raise eta above 1.1 for more detail."
+    UNKNOWN_SAMPLER = "auto doesn't know this sampler", "Raise eta above 1.1, or use a core sampler such as euler."
     NO_NOISE = "this model samples without noise, which auto needs", "Use paper mode."
     SIGMAS_RISING = "the run's sigmas never fall, as in inversion or training", ""
     OVERRIDDEN = "another node with this rule took over", "Remove one, or give them separate windows."
@@ -31,7 +31,12 @@ class SkipReason(Enum):
         "Use cfg above 1 with prompts that differ, or use TAG Model Patch.",
     )
     NO_CHANGE = "there was nothing to change", "Use a negative prompt that differs from the positive."
-    # Skips only the limit on guidance: the rest of the rule applies.
+
+    # On one model call, for a part of the rule only.
+    FEW_STEPS = (
+        "auto was gentle, since a short run at a low cfg may be a distilled model",
+        "Raise eta for more, or use 16 steps or more if the model isn't distilled.",
+    )
     POSITIVE_HIDDEN = "the guider hid its positive prediction, so guidance was not limited", ""
 
     # In a whole run.

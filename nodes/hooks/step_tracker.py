@@ -18,6 +18,8 @@ class StepTracker:
         """Record a model call at `sigma`, and return the index of its step."""
         call_index = len(self.call_sigmas)
         start_index = self._find_start_index(sigma)
+        if start_index == 0:  # Sequential context windows repeat the first steps.
+            self._start_call_counts.clear()
         if start_index is not None:
             step_index = start_index - self._is_trailing_call(start_index)
             self._start_call_counts[start_index] += 1

@@ -1,41 +1,40 @@
-"""Finds where a prompt's prediction exists, and where guidance acts. ComfyUI returns zeros for a skipped prompt."""
+"""Decides where a correction is valid. The checks stay on the device."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..core.geometry import ROUNDING_TOLERANCE, promote_to_float32
-from .prediction import Prediction, subsample_tensor
-from .rules.base import Requirements
+from .prediction import Prediction
 from .skip_reason import SkipReason
 
-# These checks are of a whole batch item, so few elements decide them.
-CHECK_SAMPLE_COUNT = 256
+# Each check is of a whole batch item, so few elements decide it.
+SAMPLE_COUNT_PER_ITEM = 256
 
 
-def find_computed_elements(patched: Tensor, raw: Tensor | None) -> Tensor:
-    """Return which elements are non-zero both before and after pre-CFG patches."""
-    return patched.logical_and(patched if raw is None else raw)
+class Validity(NamedTuple):
+    checks: dict[SkipReason, Tensor]  # For each batch item, True if the reason does not hold.
+    is_valid: Tensor  # Broadcasts against the latent.
 
 
-def compute_sampled_norm(tensor: Tensor, sample_count: int = CHECK_SAMPLE_COUNT) -> Tensor:
-    return torch.linalg.vector_norm(subsample_tensor(tensor, sample_count), dim=1)
+def check_validity(prediction: Prediction, needs_guidance: bool) -> Validity:
+    """With `needs_guidance`, both prompts must exist, and CFG must have moved the result by more than rounding."""
+    latent, cond, uncond = prediction.latent, prediction.cond, prediction.uncond
+    sample_count = SAMPLE_COUNT_PER_ITEM * latent.shape[0]
+    x, d = prediction.sample_elements(sample_count, latent, prediction.denoised)
+    is_valid = (d != x).any(1)
+    checks = {SkipReason.ZEROED: is_valid}
+    item_shape = (-1, *[1] * (latent.ndim - 1))
+    if not needs_guidance or cond is None or uncond is None:
+        return Validity(checks, is_valid.view(item_shape))
 
-
-def compute_guidance_requirements(prediction: Prediction, cond: Tensor, uncond: Tensor) -> Requirements:
-    """Require that both prompts were computed, and that CFG moved the result away from `cond` by more than rounding."""
     guided = prediction.denoised if prediction.cfg_result is None else prediction.cfg_result
-    # A small region could lie between the samples.
-    sample_count = cond.numel() if prediction.is_regional else CHECK_SAMPLE_COUNT
-    tensors = (prediction.latent, cond, uncond, guided)
-    samples = torch.stack(promote_to_float32(*[subsample_tensor(tensor, sample_count) for tensor in tensors]))
-    samples[3].sub_(samples[1])
-    latent_norm, cond_norm, uncond_norm, guidance_norm = torch.linalg.vector_norm(samples, dim=2).unbind()
-
-    requirements = {SkipReason.NO_NEGATIVE: uncond_norm, SkipReason.NO_POSITIVE: cond_norm}
-    if prediction.raw_uncond is not None:
-        requirements[SkipReason.NO_NEGATIVE] = uncond_norm * compute_sampled_norm(prediction.raw_uncond, sample_count)
-    if prediction.raw_cond is not None:
-        requirements[SkipReason.NO_POSITIVE] = cond_norm * compute_sampled_norm(prediction.raw_cond, sample_count)
+    x, c, u, guided = promote_to_float32(x, *prediction.sample_elements(sample_count, cond, uncond, guided))
+    checks[SkipReason.NO_NEGATIVE] = u.any(1)
+    checks[SkipReason.NO_POSITIVE] = c.any(1)
     if not prediction.retained:  # A CFG++ sampler guides even at cfg 1.
-        requirements[SkipReason.UNGUIDED] = guidance_norm.sub(latent_norm + cond_norm, alpha=ROUNDING_TOLERANCE)
-    return requirements
+        x_norm, c_norm, guidance_norm = torch.linalg.vector_norm(torch.stack([x, c, guided - c]), dim=2)
+        checks[SkipReason.UNGUIDED] = guidance_norm > ROUNDING_TOLERANCE * (x_norm + c_norm)
+    is_valid = torch.stack(list(checks.values())).all(0).view(item_shape)
+    return Validity(checks, is_valid & cond.logical_and(uncond) if prediction.is_regional else is_valid)

@@ -1,7 +1,7 @@
-"""What one rule did for one sampler node, over all the runs of that node, such as its tiles."""
+"""Summarises what one rule did for one sampler node, over all the runs of that node, such as its tiles."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -11,8 +11,10 @@ from ..hooks.rules.base import Effect, Rule
 from ..hooks.skip_reason import SkipReason
 from ..hooks.trace import FinishedTrace
 
-# Skipping these steps is the setting itself, and needs no remark.
-EXPECTED_REASONS = (SkipReason.OUTSIDE_WINDOW, SkipReason.DETAIL_NOT_NEEDED, SkipReason.LAST_STEP)
+# Where a step has several outcomes, these are the least informative.
+RANK_BY_REASON = {SkipReason.OUTSIDE_WINDOW: -2, SkipReason.FIRST_STEP: -1}
+# A run with one of these gets little from auto, so its log line says how to get more.
+WEAK_EFFECT_REASONS = (SkipReason.ACCURATE_SAMPLER, SkipReason.UNKNOWN_SAMPLER, SkipReason.FEW_STEPS)
 
 RunResult = FinishedTrace | SkipReason  # The latter if the rule could not take part in the run.
 
@@ -37,13 +39,14 @@ class Summary:
         if self.cause:
             return f"{subject} did nothing: {self.cause.cause.format(**self.cause_values)}. {self.cause.remedy}".strip()
         changed_count = sum(step.skip_reason is None for step in self.steps)
-        remarks = "".join(f"; on {step_count} {reason.cause}" for reason, step_count in _count_remarks(self.steps))
-        chosen_values = _format_chosen_values(self.steps)
-        return f"{subject} acted on {changed_count} of {len(self.steps)} {self.unit}{chosen_values}{remarks}."
+        counts = _count_reasons(self.steps, self.rule.expected_reasons)
+        remarks = "".join(f"; on {step_count} {reason.cause}" for reason, step_count in counts)
+        remedy = next((f" {reason.remedy}" for reason, _ in counts if reason in WEAK_EFFECT_REASONS), "")
+        return f"{subject} acted on {changed_count} of {len(self.steps)} {self.unit}{remarks}.{remedy}"
 
     def create_message(self) -> dict[str, Any]:
         """Return the fields of `tag.report` that don't name a node. docs/headless.md describes them."""
-        remarks = [] if self.cause else _count_remarks(self.steps)
+        remarks = [] if self.cause else _count_reasons(self.steps, self.rule.expected_reasons)
         return {
             "text": self.text,
             "unit": self.unit,
@@ -71,11 +74,8 @@ def summarize_runs(rule: Rule, results: Sequence[RunResult]) -> Summary:
         return Summary(rule, unit, steps, SkipReason.OFF)
     if any(step.skip_reason is None for step in steps):
         return Summary(rule, unit, steps)
-    if remarks := _count_remarks(steps):
-        return Summary(rule, unit, steps, remarks[0][0])
-    for reason in (SkipReason.DETAIL_NOT_NEEDED, SkipReason.LAST_STEP):
-        if any(step.skip_reason is reason for step in steps):
-            return Summary(rule, unit, steps, reason)
+    if counts := _count_reasons(steps, RANK_BY_REASON) or _count_reasons(steps, [SkipReason.OUTSIDE_WINDOW]):
+        return Summary(rule, unit, steps, counts[0][0])
     if steps:
         return Summary(rule, unit, steps, *_explain_missed_window(rule, traces))
     if traces and not any(trace.window.schedule.start_sigmas for trace in traces):
@@ -88,18 +88,9 @@ def _round_for_message(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def _format_chosen_values(steps: Sequence[Outcome]) -> str:
-    maxima: dict[str, float] = {}
-    for step in steps:
-        for name, value in step.chosen_values:
-            maxima[name] = max(maxima.get(name, value), value)
-    phrases = [f"{name} up to {value:.1%}" for name, value in sorted(maxima.items())]
-    return f", with {' and '.join(phrases)}" if phrases else ""
-
-
-def _count_remarks(steps: Sequence[Outcome]) -> list[tuple[SkipReason, int]]:
-    reasons = (step.skip_reason or step.remark for step in steps)
-    return Counter(reason for reason in reasons if reason and reason not in EXPECTED_REASONS).most_common()
+def _count_reasons(steps: Sequence[Outcome], ignored: Collection[SkipReason]) -> list[tuple[SkipReason, int]]:
+    reasons = (step.skip_reason or step.partial_skip_reason for step in steps)
+    return Counter(reason for reason in reasons if reason and reason not in ignored).most_common()
 
 
 def _merge_steps(traces: Sequence[FinishedTrace]) -> tuple[str, list[Outcome]]:
@@ -117,9 +108,7 @@ def _merge_steps(traces: Sequence[FinishedTrace]) -> tuple[str, list[Outcome]]:
             outcomes_by_step[step_keys[step_index]] += outcomes
 
     def rank_outcome(outcome: Outcome) -> float:
-        if outcome.skip_reason in EXPECTED_REASONS:
-            return -2 if outcome.skip_reason is SkipReason.OUTSIDE_WINDOW else -1
-        return outcome.change
+        return RANK_BY_REASON.get(outcome.skip_reason, 0) if outcome.skip_reason else outcome.change
 
     steps = [max(outcomes, key=rank_outcome) for outcomes in outcomes_by_step.values() if outcomes]
     return "steps" if follows_schedule else "model calls", steps

@@ -1,12 +1,16 @@
 """What auto does to the samples of exact models, whose true distribution is known."""
 
+import random
 from dataclasses import replace
 
 import pytest
+import torch
+from comfy.samplers import SAMPLER_NAMES, SCHEDULER_NAMES, ksampler
 
 from benchmarks.quality import layout
-from benchmarks.quality.gaussian import GaussianModel, measure_amplitudes, sample_latents
+from benchmarks.quality.gaussian import GaussianModel, create_patcher, measure_amplitudes, sample_latents
 from benchmarks.quality.sampling import SamplingConfig
+from support.graphs import Graph
 
 SEED = 1
 SD = GaussianModel("EPS")
@@ -17,6 +21,7 @@ MODELS = {
     "flow 1": (GaussianModel("FLOW", shift=1.0), "simple"),
     "flow 8": (GaussianModel("FLOW", shift=8.0), "simple"),
 }
+PROPERTY_MODELS = [model for model, _ in MODELS.values()] + [GaussianModel("FLOW", shift=3.0)]
 
 
 def measure_off_and_auto(model, config, sample_count=1):
@@ -24,27 +29,69 @@ def measure_off_and_auto(model, config, sample_count=1):
 
 
 @pytest.mark.parametrize("model_name", MODELS)
-@pytest.mark.parametrize(
-    ("sampler", "min_gain", "max_gain"),
-    [
-        ("euler", 1.015, 1.1),
-        ("euler_cfg_pp", 1.015, 1.1),
-        ("euler_ancestral", 1.015, 1.1),
-        ("dpmpp_2s_ancestral", 1.015, 1.1),
-        ("dpmpp_2m", 1.005, 1.025),
-        ("uni_pc", 1.005, 1.025),
-        ("heun", 1.005, 1.025),
-    ],
-)
-def test_fine_detail_rises_and_large_shapes_stay_true(model_name, sampler, min_gain, max_gain):
+@pytest.mark.parametrize("sampler", ["euler", "euler_cfg_pp", "euler_ancestral", "dpmpp_2m", "uni_pc", "heun"])
+def test_fine_detail_and_large_shapes_approach_the_truth(model_name, sampler):
     model, scheduler = MODELS[model_name]
     is_ancestral = "ancestral" in sampler
-    # Large shapes have few frequencies, so fresh noise makes their estimate noisy where the shapes term acts.
+    # Large shapes have few frequencies, so fresh noise makes their estimate noisy.
     ancestral_sample_count = 24 if model is SD else 6
     config = SamplingConfig(sampler, 20, scheduler)
     off, auto = measure_off_and_auto(model, config, ancestral_sample_count if is_ancestral else 1)
-    assert min_gain < auto.fine_detail.value / off.fine_detail.value < max_gain
-    assert auto.large_shapes.value < 1.1 + (2 * auto.large_shapes.error if is_ancestral else 0)
+    if sampler.startswith("euler"):
+        assert abs(auto.fine_detail.value - 1) < 0.65 * abs(off.fine_detail.value - 1)
+    else:
+        assert abs(auto.fine_detail.value - 1) < abs(off.fine_detail.value - 1) + 0.02
+    error = 2 * auto.large_shapes.error if is_ancestral else 0
+    assert min(off.large_shapes.value, 1) - 0.005 < auto.large_shapes.value < 1.1 + error
+
+
+def draw_case(seed):
+    """Each core sampler and each scheduler occurs, with a random model, cfg and step count from 1 to 100."""
+    generator = random.Random(seed)
+    sampler = SAMPLER_NAMES[seed % len(SAMPLER_NAMES)]
+    scheduler = SCHEDULER_NAMES[(seed // len(SAMPLER_NAMES) + seed % len(SAMPLER_NAMES)) % len(SCHEDULER_NAMES)]
+    config = SamplingConfig(sampler, round(100 ** generator.random()), scheduler, generator.choice([1.0, 4.0]))
+    return replace(generator.choice(PROPERTY_MODELS), shape=(4, 32, 32)), config
+
+
+# In these, off is accurate only because an overshoot cancels its last step's loss.
+OVERSHOOTING_CASES = [
+    (GaussianModel("FLOW", shift=1.0), SamplingConfig("heun", 3, "karras")),
+    (GaussianModel("FLOW", shift=1.0), SamplingConfig("dpm_2_ancestral", 5)),
+    (GaussianModel("FLOW", shift=8.0), SamplingConfig("dpmpp_2m_sde", 5, "ddim_uniform", 4.0)),
+    (SD, SamplingConfig("dpmpp_2m", 5, "karras")),
+]
+
+
+@pytest.mark.parametrize(("model", "config"), [*map(draw_case, range(2 * len(SAMPLER_NAMES))), *OVERSHOOTING_CASES])
+def test_accurate_run_stays_accurate_and_none_loses_detail(model, config):
+    try:
+        off = measure_amplitudes(model, config, SEED).fine_detail.value
+    except Exception as error:
+        pytest.skip(f"ComfyUI itself fails on this case: {error!r}")
+    auto = measure_amplitudes(model, config.with_tag(), SEED).fine_detail.value
+    if abs(off - 1) <= 0.02:
+        assert abs(auto - 1) <= 0.04
+    # The shapes term subtracts the projection on the latent, and with it up to 0.4% of the noise.
+    # Any change makes dpm_adaptive choose other steps, and so alters its overshoot.
+    assert not auto < 0.995 * (min(off, 1) if config.sampler == "dpm_adaptive" else off)
+
+
+@pytest.mark.parametrize("sampler", SAMPLER_NAMES)
+def test_eta_is_a_detail_dial(sampler):
+    model = GaussianModel("EPS", (4, 32, 32))
+    config = SamplingConfig(sampler, 12, "beta", cfg=3.0)
+    softer, off, default, higher = (
+        measure_amplitudes(model, config.with_tag(eta=eta), SEED).fine_detail.value for eta in (0.9, 1, 1.1, 1.2)
+    )
+    assert softer < 0.99 * off
+    assert higher > 1.01 * default
+
+
+def test_sampler_with_churn_gains_little_contrast():
+    graph = Graph(create_patcher(SD), ksampler("euler", {"s_churn": 40.0}), {"samples": torch.zeros(1, *SD.shape)})
+    graph = graph.replace(steps=20, cfg=1.0)
+    assert graph.add_tag("TAGModelPatch auto", eta=1.1).run().std() < 1.02 * graph.baseline.std()
 
 
 def test_large_shapes_that_sds_schedule_lacks_come_back():
@@ -57,14 +104,25 @@ def test_start_at_sigma_80_lacks_no_contrast():
     assert auto.contrast.value < 1.05
 
 
-@pytest.mark.parametrize("steps", [2, 4, 8])
+@pytest.mark.parametrize("scheduler", SCHEDULER_NAMES)
 @pytest.mark.parametrize("sampler", ["euler", "lcm"])
-@pytest.mark.parametrize(
-    "model", [SD, GaussianModel("EDM"), GaussianModel("FLOW", shift=3.0)], ids=["noise", "EDM", "flow"]
-)
-def test_distilled_model_gains_little_contrast(model, sampler, steps):
-    off, auto = measure_off_and_auto(replace(model, distilled=True), SamplingConfig(sampler, steps), 4)
-    assert 1 < auto.contrast.value / off.contrast.value < 1.05
+def test_distilled_model_gains_under_10_percent_of_contrast(sampler, scheduler):
+    generator = random.Random(sampler + scheduler)
+    for steps in (generator.randint(2, 3), generator.randint(4, 7), 8):
+        model = replace(generator.choice(PROPERTY_MODELS), shape=(4, 32, 32), distilled=True)
+        off, auto = measure_off_and_auto(model, SamplingConfig(sampler, steps, scheduler))
+        assert 0.995 < auto.contrast.value / off.contrast.value < 1.1, (model, steps)
+
+
+@pytest.mark.parametrize("model", [SD, GaussianModel("FLOW", shift=3.0)], ids=["noise", "flow"])
+@pytest.mark.parametrize("split_index", [2, 5, 10, 15])
+def test_split_run_is_within_1_percent_of_the_whole(model, split_index):
+    graph = Graph(create_patcher(model), latent={"samples": torch.zeros(1, *model.shape)}, steps=20, cfg=4.0)
+    graph = graph.add_tag("TAGModelPatch auto", eta=1.1, window=None)
+    sigmas = graph.compute_sigmas()
+    intermediate = {"samples": graph.replace(sigmas=sigmas[: split_index + 1]).run()}
+    split = graph.replace(sigmas=sigmas[split_index:], latent=intermediate, add_noise=False).run()
+    assert (split - graph.run()).norm() / split.norm() < 0.01
 
 
 @pytest.mark.parametrize("model", [SD, GaussianModel("FLOW", shift=3.0)], ids=["noise", "flow"])

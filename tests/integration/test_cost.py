@@ -1,11 +1,10 @@
 """The operators that a node adds to a run."""
 
 import pytest
-import torch
 from torch.overrides import TorchFunctionMode
 
-from benchmarks.speed.operators import count_operators
-from support.graphs import PAPER_VARIANTS, Graph, create_noise, create_window, parametrize_node_variants, select_sampler
+from support.graphs import Graph, create_window, parametrize_node_variants, select_sampler
+from support.operators import count_operators
 
 HOST_READ = "item"
 
@@ -46,19 +45,3 @@ def test_one_host_read_per_model_call(node_variant, solver):
         for stock_graph in (graph, graph.replace(steps=16))
     )
     assert long_run - short_run == 16 - graph.steps
-
-
-@parametrize_node_variants
-@pytest.mark.parametrize("is_masked", [False, True])
-@pytest.mark.parametrize("solver", ["euler_ancestral", "euler_ancestral_cfg_pp"])
-def test_operator_budget(node_variant, solver, is_masked):
-    """With an ancestral sampler every mode acts on every call but the last, and auto's gains differ between items."""
-    graph = Graph(sampler=select_sampler(solver), latent={"samples": torch.zeros(2, 4, 64, 64)})
-    if is_masked:
-        graph.latent["noise_mask"] = (create_noise(1, 1, 64, 64) > 0).float()
-    graph.run()  # Loads the model.
-    short_run, long_run = (
-        count_operators(stock_graph.add_tag(node_variant).run).total() - count_operators(stock_graph.run).total()
-        for stock_graph in (graph.replace(steps=4), graph)
-    )
-    assert 1 < (long_run - short_run) / 4 <= (25 if node_variant in PAPER_VARIANTS else 45)

@@ -2,6 +2,7 @@ from functools import cache
 
 import pytest
 import torch
+from comfy.context_windows import IndexListContextHandler
 
 from support import analytic, gaussian, paper
 from support.graphs import (
@@ -85,7 +86,7 @@ def test_img2img(node_variant):
 @pytest.mark.parametrize("steps", [1, 2, 4])
 def test_few_steps(node_variant, model_type, steps):
     graph = Graph(gaussian.create_model(model_type), steps=steps)
-    if steps == 1 and node_variant in AUTO_VARIANTS:  # Auto never changes the last step.
+    if steps == 1 and node_variant in AUTO_VARIANTS:  # There is no earlier step to continue.
         assert torch.equal(graph.add_tag(node_variant).run(), graph.baseline)
     else:
         assert_matches_reference(graph, node_variant)
@@ -100,10 +101,15 @@ def test_two_stage_run_equals_single_run(node_variant, bounds):
     second = {"add_noise": "disable", "start_at_step": 5, "return_with_leftover_noise": "disable"}
     intermediate = run_ksampler("KSamplerAdvanced", graph, **first)
     result = run_ksampler("KSamplerAdvanced", graph, **second, latent_image=intermediate)["samples"]
-    if node_variant in AUTO_VARIANTS and bounds[2]:  # The second stage doesn't know how far the fade-in had come.
-        assert (result - graph.run()).norm() < 0.01 * result.norm()
+    whole = graph.run()
+    if node_variant in AUTO_VARIANTS:  # The second stage's first step has no earlier prediction, so it is a stock step.
+        stage = graph.replace(latent=intermediate, add_noise=False)
+        sigmas = graph.compute_sigmas()[5:]
+        first_steps = [each.replace(sigmas=sigmas[:2]).run() for each in (stage, stage.replace(model=stock.model))]
+        assert torch.equal(*first_steps)
+        assert paper.compute_distance(result, whole) < paper.compute_distance(stock.baseline, whole)
     else:
-        paper.assert_matches(result, graph.run(), stock.baseline)
+        paper.assert_matches(result, whole, stock.baseline)
 
 
 @parametrize_node_variants
@@ -176,3 +182,38 @@ def test_default_window_is_0_to_0_6(node_variant):
         graph.add_tag(node_variant, window=None).run(), graph.add_tag(node_variant, window=create_window(0, 0.6)).run()
     )
     assert not torch.equal(graph.add_tag(node_variant, window=None).run(), graph.add_tag(node_variant).run())
+
+
+@pytest.mark.parametrize("node_variant", ["TAGModelPatch", "TAGModelPatch auto", "TAGCFGModelPatch"])
+def test_patch_adds_no_sampler_sample_wrapper_and_keeps_the_sampler(node_variant):
+    """Accelerator packs check both, and disable themselves otherwise."""
+    graph = Graph().add_tag(node_variant)
+    seen = []
+
+    def inspect_executor(executor, *args):
+        seen.append((len(executor.wrappers), executor.class_obj))
+        return executor(*args)
+
+    graph.model.add_wrapper("sampler_sample", inspect_executor)
+    graph.run()
+    assert seen == [(1, graph.sampler)]
+
+
+@pytest.mark.skipif(
+    not hasattr(IndexListContextHandler, "sample_sequential"),
+    reason="this ComfyUI has no sequential context windows",
+)
+@parametrize_model_patches
+def test_sequential_context_windows_are_one_run(node_variant, get_reports):
+    graph = Graph(gaussian.create_model("FLOW"), latent={"samples": torch.zeros(1, 4, 9, 4, 4)})
+    settings = {"context_length": 4, "context_overlap": 2, "context_schedule": "standard_static", "dim": 2}
+    graph = graph.apply_patch("ContextWindowsManual", fuse_method="pyramid", sequential_steps=4, **settings)
+    result = graph.add_tag(node_variant).run()
+    (line,) = get_reports()
+    # Auto has no earlier prediction on the first two steps, nor where the windows join.
+    assert f"acted on {5 if node_variant in AUTO_VARIANTS else 8} of 8 steps" in line
+
+    # A wrapped sampler starts anew for each window, with that window's own mask and sigmas.
+    if node_variant in STEP_VARIANTS:
+        expected = graph.add_tag(node_variant.replace("TAGModelPatch", "TAGSampler")).run()
+        paper.assert_matches(result, expected, graph.baseline)

@@ -150,7 +150,10 @@ def test_wrapper_that_lowers_cfg_is_not_a_cache(node_variant, wrapper_source, ge
         graph, node_variant, is_active=lambda step, stream: node_variant != CFG_PATCH or step < 4
     )
     (line,) = get_reports()
-    assert line.partition(";")[2] == (" on 6 there was no negative prediction." if node_variant == CFG_PATCH else "")
+    expected_remark = " on 6 there was no negative prediction." if node_variant == CFG_PATCH else ""
+    if node_variant in AUTO_VARIANTS:
+        expected_remark = " on 2 auto had no earlier step to build on."
+    assert line.partition(";")[2] == expected_remark
 
 
 @pytest.mark.parametrize("node_variant", STEP_VARIANTS)
@@ -166,9 +169,10 @@ def test_step_rule_on_cache_hits(node_variant):
 def test_zeroed_step_stays_zeroed(node_variant, get_reports):
     graph = add_zero_init(Graph(gaussian.create_model("FLOW")))
     analytic.assert_matches_reference(graph, node_variant, is_active=lambda step, stream: step >= 2)
-    # Auto has added its excess of noise by the third step.
-    assert f"acted on {1 if node_variant in AUTO_VARIANTS else 6} of 8 steps" in get_reports()[0]
-    assert get_reports()[0].endswith("; on 2 another patch had zeroed the step.")
+    if node_variant in AUTO_VARIANTS:  # It starts on the third step, and can't continue from a zeroed one.
+        assert "acted on 5 of 8 steps" in get_reports()[0]
+    else:
+        assert get_reports()[0].endswith("acted on 6 of 8 steps; on 2 another patch had zeroed the step.")
     for solver in ("euler", "euler_cfg_pp"):
         start = graph.replace(sigmas=graph.compute_sigmas()[:3].clamp(max=0.99), sampler=select_sampler(solver))
         assert torch.equal(start.add_tag(node_variant).run(), start.run())

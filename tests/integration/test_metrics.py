@@ -9,7 +9,7 @@ import torch
 from comfyui_tag.nodes import attach
 from comfyui_tag.nodes.reports.summary import summarize_runs
 from support import gaussian, paper
-from support.graphs import CFG_VARIANTS, NODE_VARIANTS, PAPER_VARIANTS, STEP_VARIANTS, Graph, create_noise
+from support.graphs import CFG_VARIANTS, NODE_VARIANTS, STEP_VARIANTS, Graph, create_noise
 
 SETTINGS = [
     *((node_variant, {}) for node_variant in NODE_VARIANTS),
@@ -55,8 +55,10 @@ def predict_at_latents(graph, latents):
 
 
 @pytest.mark.parametrize(("node_variant", "inputs"), SETTINGS)
-@pytest.mark.parametrize("model_type", ["EPS", "FLOW"])
-@pytest.mark.parametrize(("batch_size", "size", "is_masked"), [(1, 8, False), (2, 64, False), (2, 64, True)])
+@pytest.mark.parametrize(
+    ("model_type", "batch_size", "size", "is_masked"),
+    [("EPS", 1, 8, False), ("FLOW", 2, 64, False), ("EPS", 2, 64, True), ("FLOW", 1, 160, False)],
+)
 def test_change_is_the_correction_over_the_update(
     node_variant, inputs, model_type, batch_size, size, is_masked, messages
 ):
@@ -73,6 +75,5 @@ def test_change_is_the_correction_over_the_update(
         correction, update = (paper.compute_inner_product(v, v, mask) for v in (corrected - stock, stock - x))
         expected.append((correction / update).sqrt().mean().item())
     assert any(expected)
-    is_sampled = size > 8 and not is_masked and node_variant not in PAPER_VARIANTS
     changes = [change or 0 for change in messages[0]["changes"]]
-    assert changes == pytest.approx(expected, rel=0.04 if is_sampled else 1e-3)
+    assert changes == pytest.approx(expected, rel=0.02 if size > 128 else 1e-3)

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from benchmarks.speed.operators import count_operators
 from support import analytic, gaussian, paper
 from support.graphs import Graph, add_reference_cfg_term, create_window, parametrize_cfg_variants, select_sampler
+from support.operators import count_operators
 from tools.host import NODES, call_node
 
 

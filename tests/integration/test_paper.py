@@ -8,6 +8,7 @@ from diffusers import DDIMScheduler
 from support import gaussian, paper
 from support.graphs import (
     ETA,
+    PAPER_VARIANTS,
     STEP_VARIANTS,
     STRENGTH,
     Graph,
@@ -95,8 +96,7 @@ def test_batch_item_equals_its_unbatched_run(node_variant):
     torch.testing.assert_close(graph.run()[2:], unbatched.run(), atol=1e-4, rtol=0)
 
 
-@parametrize_paper_variants
-def test_real_model_matches_diffusers_ddim_with_the_reference_rule(node_variant):
+def test_real_model_matches_diffusers_ddim_with_the_reference_rule():
     model = cifar.load_model()
     scheduler = DDIMScheduler.from_pretrained(
         download_model(CIFAR_MODEL), clip_sample=False, timestep_spacing="trailing"
@@ -111,6 +111,6 @@ def test_real_model_matches_diffusers_ddim_with_the_reference_rule(node_variant)
     alpha_bar = scheduler.alphas_cumprod[scheduler.timesteps]
     sigmas = torch.cat([(1 / alpha_bar - 1).sqrt(), torch.zeros(1)])
     graph = Graph(model, select_sampler("ddim"), {"samples": torch.zeros(1, 3, 32, 32)}, cfg=1.0, sigmas=sigmas)
-    torch.testing.assert_close(
-        graph.add_tag(node_variant, eta=1.15, window=create_window(0, 0.6)).run(), x.cpu(), atol=1e-4, rtol=0
-    )
+    for node_variant in PAPER_VARIANTS:
+        result = graph.add_tag(node_variant, eta=1.15, window=create_window(0, 0.6)).run()
+        torch.testing.assert_close(result, x.cpu(), atol=1e-4, rtol=0)

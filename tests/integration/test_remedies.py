@@ -23,19 +23,32 @@ def register_scenario(reason):
     return lambda create_graphs: SCENARIOS.setdefault(reason, create_graphs)
 
 
-@register_scenario(SkipReason.LAST_STEP)
-def create_last_step_graphs():
-    window = create_window(0.85, 1)
-    yield Graph().add_tag(AUTO, window=window)
-    yield Graph(steps=20).add_tag(AUTO, window=window)
-    yield Graph().add_tag(AUTO, window=create_window(0.5, 1))
+@register_scenario(SkipReason.FIRST_STEP)
+def create_first_step_graphs():
+    graph = Graph(gaussian.create_model("FLOW"))
+    window = create_window(0, 0.1)
+    yield graph.add_tag(AUTO, window=window)
+    yield graph.replace(steps=30).add_tag(AUTO, window=window)
+    yield graph.add_tag(AUTO, window=create_window(0, 0.5))
 
 
-@register_scenario(SkipReason.ETA_BELOW_ONE)
-def create_low_eta_graphs():
-    yield Graph().add_tag(AUTO, eta=0.9)
-    yield Graph().add_tag(AUTO, eta=1.1)
-    yield Graph().add_tag(PAPER, eta=0.9)
+def create_first_stage(sampler):
+    graph = Graph(gaussian.create_model("FLOW"), sampler, steps=20)
+    return graph.replace(sigmas=graph.compute_sigmas()[:11])
+
+
+@register_scenario(SkipReason.ACCURATE_SAMPLER)
+def create_accurate_sampler_graphs():
+    yield create_first_stage(select_sampler("dpmpp_2m")).add_tag(AUTO, eta=1.1)
+    yield create_first_stage(select_sampler("dpmpp_2m")).add_tag(AUTO, eta=1.15)
+
+
+@register_scenario(SkipReason.UNKNOWN_SAMPLER)
+def create_unknown_sampler_graphs():
+    graph = create_first_stage(wrap_model_in_partial(select_sampler("euler")))
+    yield graph.add_tag(AUTO, eta=1.1)
+    yield graph.add_tag(AUTO, eta=1.15)
+    yield create_first_stage(select_sampler("euler")).add_tag(AUTO, eta=1.1)
 
 
 @register_scenario(SkipReason.NO_NOISE)
@@ -161,7 +174,11 @@ def create_narrow_window_graphs():
     yield graph.replace(steps=8).add_tag(PAPER, window=create_window(0.25, 0.5, fade=1.0))
 
 
-@pytest.mark.parametrize("reason", [reason for reason in SkipReason if reason.remedy], ids=lambda reason: reason.code)
+# FEW_STEPS only weakens a step, so it is never a warning. test_auto.py follows its remedies.
+WARNING_REASONS = [reason for reason in SkipReason if reason.remedy and reason is not SkipReason.FEW_STEPS]
+
+
+@pytest.mark.parametrize("reason", WARNING_REASONS, ids=lambda reason: reason.code)
 def test_remedy_removes_the_warning(reason, get_reports, caplog):
     graphs = SCENARIOS[reason]()
     next(graphs).run()

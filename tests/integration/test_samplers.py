@@ -23,6 +23,9 @@ from support.graphs import (
 from support.samplers import chain_samplers, wrap_like_detail_daemon, wrap_model_in_partial
 from tools.host import call_node
 
+# Each rule once and each way to attach, since neither depends on the other. TAGCFGGuider only calls the patch.
+SAMPLER_MATRIX_VARIANTS = ["TAGSampler", "TAGModelPatch balanced", "TAGModelPatch auto", "TAGCFGModelPatch"]
+
 
 @cache
 def get_graph(sampler_name, steps, cfg):
@@ -35,6 +38,8 @@ def measure_effect(graph, node_variant):
     """Return the displacement at a low strength. It is relative for the step rule, which is multiplicative."""
     is_step_rule = node_variant in STEP_VARIANTS
     inputs = {"eta": 1.05} if is_step_rule else {"strength": 0.3}
+    if node_variant in AUTO_VARIANTS:  # Up to 1.1, it leaves a higher-order solver's middle steps alone.
+        inputs = {"eta": 1.2}
     result = graph.add_tag(node_variant, **inputs).run()
     assert result.isfinite().all()
     return paper.compute_distance(result, graph.baseline) / (graph.baseline.norm().item() if is_step_rule else 1)
@@ -45,22 +50,23 @@ def measure_euler_effect(node_variant, steps, cfg):
     return measure_effect(get_graph("euler", steps, cfg), node_variant)
 
 
-@parametrize_node_variants
+@pytest.mark.parametrize("node_variant", SAMPLER_MATRIX_VARIANTS)
 @pytest.mark.parametrize("sampler_name", comfy.samplers.SAMPLER_NAMES)
 def test_every_sampler_is_about_as_strong_as_euler(sampler_name, node_variant, get_reports):
     steps, cfg = 16, 1.5  # CFG++ samplers require a low cfg.
     effect = measure_effect(get_graph(sampler_name, steps, cfg), node_variant)
     assert ["acted on" in line for line in get_reports()] == [True]
-    # Auto gives an accurate solver a fraction of its detail term, and CFG++ a fraction of its shapes term.
-    minimum_ratio = 0.1 if node_variant in AUTO_VARIANTS else 0.4
+    # Auto gives a higher-order solver one unit less of its motion term.
+    minimum_ratio = 0.2 if node_variant in AUTO_VARIANTS else 0.4
     assert minimum_ratio < effect / measure_euler_effect(node_variant, steps, cfg) < 2.5
 
 
 def create_reference_euler_cfg_pp(graph, node_variant):
     """CFG++ as its paper states it, then the step rule on the state, or the CFG term at an Euler step's weight."""
 
+    reference = graph.create_step_reference(node_variant)
+
     def sample(model, x, sigmas, extra_args, **_):
-        reference = graph.create_step_reference(node_variant)
         for sigma, next_sigma in pairwise(sigmas):
             denoised = model(x, sigma.expand(len(x)), **extra_args)
             cond, uncond = (
@@ -68,7 +74,10 @@ def create_reference_euler_cfg_pp(graph, node_variant):
             )
             after = denoised + (x - uncond) * next_sigma / sigma
             if node_variant in AUTO_VARIANTS:
-                denoised, uncond = (reference.amplify_prediction(x, each, cond, sigma) for each in (denoised, uncond))
+                motion = reference.compute_motion_term(denoised, sigma)
+                denoised, uncond = (
+                    each + motion + reference.compute_shapes_term(x, each, sigma) for each in (denoised, uncond)
+                )
                 x = (denoised + (x - uncond) * next_sigma / sigma).float()
             elif node_variant in BALANCED_VARIANTS:
                 unguided = cond + (x - cond) * next_sigma / sigma
@@ -87,7 +96,7 @@ def create_reference_euler_cfg_pp(graph, node_variant):
 @parametrize_node_variants
 @pytest.mark.parametrize("cfg", [1.0, 1.5])
 def test_euler_cfg_pp_is_exact(node_variant, cfg):
-    graph = Graph(sampler=select_sampler("euler_cfg_pp"), cfg=cfg, is_cfg_pp=True)
+    graph = Graph(sampler=select_sampler("euler_cfg_pp"), cfg=cfg, solver_name="euler_cfg_pp")
     paper.assert_matches(
         graph.add_tag(node_variant).run(),
         graph.replace(sampler=create_reference_euler_cfg_pp(graph, node_variant)).run(),
@@ -108,7 +117,7 @@ def sample_along_positive(model, x, sigmas, extra_args, **_):
 
 @pytest.mark.parametrize("node_variant", STEP_VARIANTS)
 def test_sampler_that_steps_along_the_positive(node_variant):
-    graph = Graph(sampler=comfy.samplers.KSAMPLER(sample_along_positive), cfg=1.0, steps=25, is_cfg_pp=True)
+    graph = Graph(sampler=comfy.samplers.KSAMPLER(sample_along_positive), cfg=1.0, steps=25, solver_name="lcm")
     paper.assert_matches(graph.add_tag(node_variant).run(), analytic.run_reference(graph, node_variant), graph.run())
 
 
@@ -187,7 +196,7 @@ class SamplerWithNoFunction(comfy.samplers.Sampler):
 
 @parametrize_node_variants
 def test_sampler_with_no_sampler_function(node_variant):
-    graph = Graph(sampler=SamplerWithNoFunction())
+    graph = Graph(sampler=SamplerWithNoFunction(), solver_name="lcm")
     paper.assert_matches(
         graph.add_tag(node_variant).run(), add_prediction_reference(graph, node_variant).run(), graph.run()
     )

@@ -6,7 +6,7 @@ import comfy.samplers
 import torch
 
 from . import gaussian, paper
-from .graphs import STEP_VARIANTS, STRENGTH
+from .graphs import AUTO_VARIANTS, STEP_VARIANTS, STRENGTH
 
 
 class StreamReference:
@@ -60,7 +60,7 @@ def run_reference(
             predictions = list(model(x, sigma.expand(len(x)), **extra_args).split(lengths, -1))
             is_cache_hit = gaussian.get_evaluation_count(graph.model) == evaluation_count
             for index, (reference, stream) in enumerate(zip(references, x.split(lengths, -1), strict=True)):
-                if is_active(step, index):
+                if is_active(step, index) and (index == 0 or node_variant not in AUTO_VARIANTS):
                     amplified = reference.amplify_prediction(stream, predictions[index], sigma.item(), is_cache_hit)
                     predictions[index] = amplified
             x = torch.cat(predictions, -1).float().lerp(x, next_sigma / sigma)

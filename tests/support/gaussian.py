@@ -11,11 +11,16 @@ POSITIVE, NEGATIVE = 1.0, 0.0
 positive, negative = models.create_conditioning(POSITIVE), models.create_conditioning(NEGATIVE)
 
 
-def compute_posterior_mean(x, signal, sigma, prompt):
-    """E[data | x] for x = signal * data + sigma * noise. The prompt moves the data's mean."""
+def compute_moments(x, prompt):
+    """The mean and the variance of each element of the data. The prompt moves the mean."""
     index = torch.arange(x[0].numel(), dtype=torch.float64, device=x.device).view(x.shape[1:])
     mean = 0.6 * torch.sin(0.37 * index) + 0.3 * prompt * (torch.sin(0.37 * index) + torch.cos(1.3 * index * prompt))
-    variance = (0.2 + 0.7 * torch.cos(0.11 * index).abs()) ** 2
+    return mean, (0.2 + 0.7 * torch.cos(0.11 * index).abs()) ** 2
+
+
+def compute_posterior_mean(x, signal, sigma, prompt):
+    """E[data | x] for x = signal * data + sigma * noise."""
+    mean, variance = compute_moments(x, prompt)
     return mean + signal * variance / (signal**2 * variance + sigma**2) * (x - signal * mean)
 
 

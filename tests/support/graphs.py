@@ -13,7 +13,7 @@ from comfy.nested_tensor import NestedTensor
 from tools.host import call_node
 
 from . import gaussian, networks, paper
-from .step_references import BalancedReference, EulerAutoReference, PaperReference
+from .step_references import AutoReference, BalancedReference, PaperReference, fit_auto_weights
 
 ETA = 1.2
 STRENGTH = 1.5
@@ -67,7 +67,7 @@ class Graph:
     guider: object = None  # A function from the graph to its GUIDER.
     # Ground truth that the test states. Only references read it.
     has_init_image: bool = False
-    is_cfg_pp: bool = False
+    solver_name: str = "euler"  # A core sampler that auto treats as it does `sampler`.
 
     def replace(self, **changes):
         return dataclasses.replace(self, **changes)
@@ -97,10 +97,14 @@ class Graph:
 
     def create_step_reference(self, node_variant):
         if node_variant in AUTO_VARIANTS:
-            sampling = self.model.get_model_object("model_sampling")
-            sigmas = self.compute_sigmas().tolist()
-            return EulerAutoReference(ETA, sampling, sigmas, self.cfg, self.has_init_image, self.is_cfg_pp)
+            return AutoReference(self.fit_auto_weights())
         return BalancedReference(ETA) if node_variant in BALANCED_VARIANTS else PaperReference(ETA)
+
+    def fit_auto_weights(self, eta=ETA):
+        """Return c and g by sigma, for a plain graph with this one's schedule and cfg."""
+        sampler = call_node("TAGSampler", sampler=select_sampler(self.solver_name), eta=eta)
+        sampling = self.model.get_model_object("model_sampling")
+        return fit_auto_weights(sampler, sampling, self.compute_sigmas().float(), self.cfg, self.has_init_image)
 
     def get_guider_inputs(self):
         return {"model": self.model, "positive": self.positive, "negative": self.negative, "cfg": self.cfg}

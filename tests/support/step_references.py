@@ -1,7 +1,11 @@
 """References for the step rule's modes, as functions of the prediction and the model call."""
 
-import math
+import logging
 from dataclasses import dataclass
+
+import torch
+
+from tools.host import call_node
 
 from . import gaussian, paper
 
@@ -24,53 +28,59 @@ class BalancedReference:
 
 
 @dataclass
-class EulerAutoReference:
-    """docs/method.md's two terms for Euler and a window from 0 to 1, in closed form.
+class AutoReference:
+    """D + c (D - D_previous) + g T(D) in float64, with the weights of a plain run. It holds none of our constants.
 
-    It measures nothing: the test states that the sampler is Euler, the cfg, and whether there is an initial image.
+    So a match shows that a graph has the plain run's strength. test_auto.py checks the weights themselves.
     """
 
-    eta: float
-    sampling: object
-    sigmas: list
-    cfg: float
-    has_init_image: bool
-    is_cfg_pp: bool = False
+    weights_by_sigma: dict
+    previous: object = None
 
-    def get_alpha(self, sigma):
-        return 1 - sigma if gaussian.is_flow(self.sampling) else 1
+    def compute_motion_term(self, denoised, sigma):
+        previous, self.previous = self.previous, denoised.double()
+        return 0 if previous is None else self.get_weights(sigma)[0] * (denoised - previous)
 
-    def compute_level(self, index):
-        alpha = self.get_alpha(self.sigmas[index])
-        return 0.05 * clamp_to_unit((alpha / (alpha + self.sigmas[index]) - 0.05) / 0.25)
+    def compute_shapes_term(self, x, denoised, sigma, weights=1.0):
+        return self.get_weights(sigma)[1] * (denoised - paper.project_vector(denoised, x, weights))
 
-    def compute_excess(self, index):
-        """The excess before step `index`. It takes two steps to tell Euler from a multistep solver."""
-        if index == 0:
-            return 0
-        target = self.compute_level(index) - (0.7 * self.compute_level(0) if index <= 2 else 0)
-        # A step may cancel at most 12% of the prediction, which adds 0.12 (1 / q - 1) of the noise.
-        sigma, next_sigma = self.sigmas[index - 1 : index + 1]
-        inverse_q = sigma * self.get_alpha(next_sigma) / (next_sigma * self.get_alpha(sigma) or math.ulp(0))
-        return min(target, self.compute_excess(index - 1) + 0.12 * (inverse_q - 1))
+    def get_weights(self, sigma):
+        return self.weights_by_sigma[min(self.weights_by_sigma, key=lambda key: abs(key - float(sigma)))]
 
     def amplify_prediction(self, x, denoised, cond, sigma, weights=1.0):
-        index = min(range(len(self.sigmas) - 1), key=lambda index: abs(self.sigmas[index] - float(sigma)))
-        sigma, next_sigma = self.sigmas[index : index + 2]
-        x, denoised = x.double(), denoised.double()
-        if next_sigma == 0:
-            return denoised
-        alpha, next_ratio = self.get_alpha(sigma), next_sigma / self.get_alpha(next_sigma)
-        q = next_ratio * alpha / sigma
-        added_noise = self.compute_excess(index + 1) - self.compute_excess(index)
-        change = added_noise * next_ratio / (1 - q) * (x - alpha * denoised) / sigma
-        if not self.has_init_image and not gaussian.is_flow(self.sampling):
-            fade = clamp_to_unit(1 - math.log(math.sqrt(sigma * next_sigma) / self.sigmas[0], 0.3))
-            gain = 1.0 * min(14.6 / self.sigmas[0], 1) ** 2 * fade * clamp_to_unit((q - 0.5) / 0.2)
-            gain /= self.cfg / (1 - q) if self.is_cfg_pp else self.cfg
-            change += gain * (denoised - paper.project_vector(denoised, x, weights)) if gain >= 0.01 else 0
-        return denoised + (self.eta - 1) / 0.1 * change
+        return (
+            denoised + self.compute_motion_term(denoised, sigma) + self.compute_shapes_term(x, denoised, sigma, weights)
+        )
 
 
-def clamp_to_unit(value):
-    return min(max(value, 0), 1)
+def fit_auto_weights(sampler, model_sampling, sigmas, cfg, has_init_image=False):
+    """Return c and g by sigma, fitted to the predictions that `sampler`, which has auto, gets from a random model."""
+    generator = torch.Generator().manual_seed(0)
+    shape = (1, 4, 4, 4)
+    calls = []
+    results = []
+
+    def predict_randomly(args):
+        denoised = torch.randn(shape, generator=generator).to(args["input"].device)
+        calls.append((args["input"].double(), denoised.double()))
+        return denoised
+
+    model = gaussian.create_model().clone()
+    model.add_object_patch("model_sampling", model_sampling)
+    model.set_model_sampler_post_cfg_function(predict_randomly)
+    guider = call_node("CFGGuider", model=model, positive=gaussian.positive, negative=gaussian.negative, cfg=cfg)
+    noise, image = torch.randn(2, *shape, generator=generator)
+    logging.disable(logging.WARNING)  # A test reads only its own run's report.
+    try:
+        guider.sample(noise, image * has_init_image, sampler, sigmas, callback=lambda _, d, *__: results.append(d))
+    finally:
+        logging.disable(logging.NOTSET)
+
+    weights = []
+    for (x, denoised), (_, previous), result in zip(calls, calls[:1] + calls, results, strict=False):
+        terms = torch.stack([denoised - previous, denoised - paper.project_vector(denoised, x)]).flatten(1).T
+        change = (result - denoised).ravel()
+        solution = torch.linalg.pinv(terms) @ change
+        torch.testing.assert_close(terms @ solution, change, atol=1e-5, rtol=0, msg="auto added a third term")
+        weights.append(solution.tolist())
+    return dict(zip(sigmas.tolist(), weights, strict=False))

@@ -24,7 +24,7 @@ def test_step_rule_is_algorithm_1(device, shape, eta, radial, masked):
     x, denoised, logits = create_tensors(device, shape, 3)
     mask = logits.sigmoid() if masked else None
     expected = paper.apply_step_rule(x, denoised, eta, radial, mask if masked else 1.0)
-    paper.assert_matches(amplify_step(x, denoised, eta, radial, mask=mask).prediction, expected, denoised, 1e-4)
+    paper.assert_matches(amplify_step(x, denoised, eta, radial, mask=mask), expected, denoised, 1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -34,14 +34,14 @@ def test_cfg_rule_is_eq_24_to_28(device, shape, scaling, masked):
     x, denoised, cond, uncond, logits = create_tensors(device, shape, 5)
     mask = logits.sigmoid() if masked else None
     expected = denoised + 2 * paper.compute_cfg_term(x, cond, uncond, scaling, mask if masked else 1.0)
-    result = amplify_guidance(x, denoised, cond, uncond, 2.0, scaling == "adaptive", mask=mask).prediction
+    result = amplify_guidance(x, denoised, cond, uncond, 2.0, scaling == "adaptive", mask=mask)
     paper.assert_matches(result, expected, denoised, 1e-4)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_radial_component_is_preserved(device, seed):
     x, denoised = create_tensors(device, (3, 4, 8, 8), 2, seed)
-    result = amplify_step(x, denoised, 1 + seed / 3).prediction
+    result = amplify_step(x, denoised, 1 + seed / 3)
     torch.testing.assert_close(
         paper.compute_inner_product(result - x, x), paper.compute_inner_product(denoised - x, x), rtol=1e-5, atol=0
     )
@@ -52,7 +52,7 @@ def test_first_order_gain_increases_with_eta_per_theorem_4_1(device, seed):
     x, denoised = create_tensors(device, (3, 4, 8, 8), 2, seed)
     score = denoised - x  # Tweedie's formula at sigma 1.
     gains = torch.stack(
-        [paper.compute_inner_product(amplify_step(x, denoised, eta).prediction - x, score) for eta in (1, 1.5, 2, 2.5)]
+        [paper.compute_inner_product(amplify_step(x, denoised, eta) - x, score) for eta in (1, 1.5, 2, 2.5)]
     )
     tangential = score - paper.project_vector(score, x)
     assert (gains.diff(dim=0) > 0).all()
@@ -68,26 +68,24 @@ def test_balanced_rule_is_as_documented(device, shape, eta, radial, masked):
     x, denoised, cond, logits = create_tensors(device, shape, 4)
     mask = logits.sigmoid() if masked else None
     expected = paper.apply_balanced_rule(x, denoised, cond, eta, radial, mask if masked else 1.0)
-    paper.assert_matches(
-        amplify_balanced(x, denoised, cond, eta, radial, mask=mask).prediction, expected, denoised, 1e-4
-    )
+    paper.assert_matches(amplify_balanced(x, denoised, cond, eta, radial, mask=mask), expected, denoised, 1e-4)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_balanced_rule_is_the_papers_without_guidance_and_continuous_at_off(device, seed):
     x, denoised, cond = create_tensors(device, (3, 4, 8, 8), 3, seed)
-    unguided = amplify_balanced(x, denoised, denoised, 1.3).prediction
+    unguided = amplify_balanced(x, denoised, denoised, 1.3)
     paper.assert_matches(unguided, paper.apply_step_rule(x, denoised, 1.3), denoised, 1e-4)
     for excess in (0, 1e-5, 1e-4, 1e-3):
-        change = amplify_balanced(x, denoised, cond, 1 + excess).prediction - denoised
+        change = amplify_balanced(x, denoised, cond, 1 + excess) - denoised
         assert change.norm() <= 100 * excess * denoised.norm()
 
 
 RULES = {
-    "balanced": lambda x, d, c, u, **kwargs: amplify_balanced(x, d, c, 1.3, 0.9, **kwargs).prediction,
-    "step": lambda x, d, c, u, **kwargs: amplify_step(x, d, 1.3, 0.9, **kwargs).prediction,
-    "fixed": lambda x, d, c, u, **kwargs: amplify_guidance(x, d, c, u, 2.0, False, **kwargs).prediction,
-    "adaptive": lambda x, d, c, u, **kwargs: amplify_guidance(x, d, c, u, 2.0, True, **kwargs).prediction,
+    "balanced": lambda x, d, c, u, **kwargs: amplify_balanced(x, d, c, 1.3, 0.9, **kwargs),
+    "step": lambda x, d, c, u, **kwargs: amplify_step(x, d, 1.3, 0.9, **kwargs),
+    "fixed": lambda x, d, c, u, **kwargs: amplify_guidance(x, d, c, u, 2.0, False, **kwargs),
+    "adaptive": lambda x, d, c, u, **kwargs: amplify_guidance(x, d, c, u, 2.0, True, **kwargs),
 }
 parametrize_rules = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 
@@ -133,7 +131,7 @@ def test_result_is_independent_of_memory_format_and_inputs_are_not_mutated(devic
 
 @parametrize_rules
 @pytest.mark.parametrize("batch_size", [1, 2])
-def test_reusing_buffers_without_autograd_changes_neither_result_nor_inputs(device, rule, batch_size):
+def test_disabling_autograd_changes_neither_result_nor_inputs(device, rule, batch_size):
     shape = (batch_size, 4, 8, 8)
     tensors = create_tensors(device, shape, 4)
     with torch.no_grad():
@@ -153,13 +151,20 @@ def test_zeros_stay_finite(device, rule, zeroed):
 def test_cfg_rule_skips_only_the_items_with_nothing_to_amplify(device, adaptive):
     x, denoised, cond, uncond = create_tensors(device, (4, 4, 8, 8), 4)
     cond[0], uncond[1], uncond[2] = 0, cond[1], cond[2].nextafter(x[2])
-    result = amplify_guidance(x, denoised, cond, uncond, 2.0, adaptive).prediction
+    result = amplify_guidance(x, denoised, cond, uncond, 2.0, adaptive)
     assert [torch.equal(a, b) for a, b in zip(result, denoised, strict=True)] == [True, True, True, False]
 
 
 def test_step_rule_is_accurate_at_sigma_700(device):
     noise, denoised = create_tensors(device, (1, 4, 72, 72), 2)
     x = denoised + 700 * noise
-    paper.assert_matches(
-        amplify_step(x, denoised, 1.1).prediction, paper.apply_step_rule(x, denoised, 1.1), denoised, 1e-4
-    )
+    paper.assert_matches(amplify_step(x, denoised, 1.1), paper.apply_step_rule(x, denoised, 1.1), denoised, 1e-4)
+
+
+@parametrize_rules
+def test_result_is_a_plain_tensor_that_is_also_its_own_prediction(device, rule):
+    tensors = [tensor.requires_grad_() for tensor in create_tensors(device, (2, 4, 8, 8), 4)]
+    result = rule(*tensors)
+    assert type(result) is torch.Tensor
+    assert torch.equal(result.prediction, result)
+    assert result.prediction.requires_grad

@@ -1,10 +1,9 @@
-"""Each rule's settings and its pure functions of a prediction. Rules are frozen, so ComfyUI may cache and copy them."""
+"""Each rule's settings, and how it calls its equation. Rules are frozen, so ComfyUI may cache and copy them."""
 
 from .auto import AutoRule
-from .balanced import BalancedRule
 from .base import Rule
 from .guidance import CFGRule
-from .step import PaperRule, StepRule
+from .step import BalancedRule, PaperRule, StepRule
 
 STEP_RULE_BY_MODE: dict[str, type[StepRule]] = {rule.mode: rule for rule in (AutoRule, PaperRule, BalancedRule)}
 

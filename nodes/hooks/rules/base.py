@@ -1,23 +1,19 @@
 """The interface between a rule and the run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from ...core import Correction, Window
-from ...core.geometry import Axis
+from ...core import Window
+from ...core.auto import Solver
 from ..prediction import Prediction
-from ..run_start import RunStart
-from ..scheduled_window import ScheduledWindow
+from ..schedule import Schedule
 from ..skip_reason import SkipReason
-
-# For each reason, a value for each batch item that is positive if the reason does not hold.
-Requirements = dict[SkipReason, Tensor]
 
 
 class Stage(Enum):
@@ -40,52 +36,42 @@ class Effect(Enum):
 
 class RunContext(NamedTuple):
     guider: Any
-    window: ScheduledWindow
-    start: RunStart
+    schedule: Schedule
+    solver: Solver | None  # None for a sampler that we don't know.
+    latent_image: Tensor | None  # What the run started from, unless a wrapper hides it.
+    first_sigma: float  # In a chain of samplers, that of the first one.
 
 
-class ModelCall(NamedTuple):
-    sigma: float
-    step_index: int
-    weight: float  # Of the rule's window, or of the default one.
-    latent: Tensor
-    is_cfg_pp: bool
-    samples: list[np.ndarray]  # What `Resolver.gather_samples` returned.
+class Plan(NamedTuple):
+    """What a rule will do on one model call, known before the model runs."""
+
+    scale: float  # The eta or strength in force.
+    effects: Sequence[Effect]
+    radial: float = 1.0
+    motion_weight: float = 0.0
+    shape_gain: float = 0.0
+    partial_skip_reason: SkipReason | None = None
 
 
-class Resolver(ABC):
-    """Turns a rule's settings into parameters for each model call. It lasts for one run, so it may keep state."""
+class Result(NamedTuple):
+    predictions: list[Tensor]  # The new `denoised`, then the new value of each of `retained`.
+    guidance_scale: Tensor | None = None
+    partial_skip_reason: SkipReason | None = None
+    no_change_reason: SkipReason = SkipReason.NO_CHANGE  # To report if a valid call is left unchanged.
 
-    needs_prediction = False  # Whether to call `observe_prediction` after the current model call.
 
-    def gather_samples(self, latent: Tensor) -> list[Tensor]:
-        """Return small tensors to read back in the same copy as sigma."""
-        return []
+class Amplifier(ABC):
+    """Applies a rule during one run. A rule that keeps no state is its own amplifier."""
 
     @abstractmethod
-    def resolve_parameters(self, call: ModelCall) -> Any:
-        """Return the parameters of `Rule.compute_result` for `call`, or a `SkipReason`."""
+    def plan_call(self, window_weight: float, step_index: int, latent: Tensor) -> Plan | SkipReason: ...
 
-    def observe_prediction(self, prediction: Prediction) -> None:  # noqa: B027
-        """Receive the prediction that the sampler gets, after all rules."""
+    @abstractmethod
+    def amplify_prediction(self, prediction: Prediction, plan: Plan, is_valid: Tensor) -> Result:
+        """Amplify one stream where `is_valid`. This changes no input, and reads nothing back from the device."""
 
-
-class WeightResolver(Resolver):
-    """For a rule whose parameters depend on its window's weight alone."""
-
-    def __init__(self, compute_parameters: Callable[[float], Any]) -> None:
-        self._compute_parameters = compute_parameters
-
-    def resolve_parameters(self, call: ModelCall) -> Any:
-        return self._compute_parameters(call.weight) if call.weight else SkipReason.OUTSIDE_WINDOW
-
-
-class RuleResult(NamedTuple):
-    latent: Axis
-    correction: Correction
-    correct_retained: Callable[[Tensor], Correction]  # The same change, for a prediction that a CFG++ sampler retains.
-    remark: SkipReason | None = None  # Why a part of the rule was skipped.
-    region: Tensor | None = None  # The elements to correct, if not all.
+    def observe_prediction(self, prediction: Prediction, shapes: Sequence[torch.Size], is_returned: bool) -> None:  # noqa: B027
+        """Receive each call's prediction before any step rule. With `is_returned`, the sampler gets this tensor."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +80,7 @@ class Rule(ABC):
     stage: ClassVar[Stage]
     off_value: ClassVar[float]
     needs_prompt_predictions: ClassVar[bool] = False
+    changes_sound: ClassVar[bool] = True  # Whether it also changes the streams that follow a nested latent's video.
 
     window: Window | None
     node_id: str | None
@@ -103,24 +90,17 @@ class Rule(ABC):
     @abstractmethod
     def is_off(self) -> bool: ...
 
+    @property
+    def expected_reasons(self) -> Sequence[SkipReason]:
+        """The reasons that follow from the settings, and so need no remark in a report."""
+        return [SkipReason.OUTSIDE_WINDOW]
+
     @abstractmethod
     def format_settings(self) -> str: ...
 
     @abstractmethod
-    def create_resolver(self, context: RunContext) -> Resolver: ...
+    def start_run(self, context: RunContext) -> Amplifier: ...
 
-    def compute_requirements(self, prediction: Prediction) -> Requirements | SkipReason:
-        """Return where the correction is valid, or the reason why it is nowhere valid."""
-        return {}
-
-    @abstractmethod
-    def compute_result(self, prediction: Prediction, parameters: Any) -> RuleResult:
-        """Return the correction for one stream. This has no side effect, and reads nothing back from the device."""
-
-    @abstractmethod
-    def list_effects(self, parameters: Any, scale: float) -> list[Effect]:
-        """Return what a correction with these `parameters` and this mean `scale` does to the image."""
-
-    def get_chosen_values(self, parameters: Any) -> dict[str, float]:
-        """Return the fractions that the rule chose by itself, by name. The log shows the largest of each."""
-        return {}
+    def find_skip_reason(self, prediction: Prediction) -> SkipReason | None:
+        """Return which tensor that the rule needs is missing from `prediction`, if any."""
+        return None

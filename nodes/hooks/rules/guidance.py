@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from ...core.geometry import Axis, promote_to_float32
-from ...core.guidance import compute_guidance_correction
+from torch import Tensor
+
+from ...core import amplify_guidance
+from ...core.geometry import apply_mask
 from ..prediction import Prediction
 from ..skip_reason import SkipReason
-from ..validity import compute_guidance_requirements, find_computed_elements
-from .base import Effect, Requirements, Resolver, Rule, RuleResult, RunContext, Stage, WeightResolver
+from .base import Amplifier, Effect, Plan, Result, Rule, RunContext, Stage
 
 
 @dataclass(frozen=True, kw_only=True)
-class CFGRule(Rule):
+class CFGRule(Rule, Amplifier):
     name = "CFG rule"
     stage = Stage.GUIDANCE
     off_value = 0.0
@@ -27,29 +28,22 @@ class CFGRule(Rule):
     def format_settings(self) -> str:
         return f"strength {self.strength:.10g}, {self.scaling}"
 
-    def create_resolver(self, context: RunContext) -> Resolver:
-        return WeightResolver(lambda weight: self.strength * weight)
+    def start_run(self, context: RunContext) -> Amplifier:
+        return self
 
-    def compute_requirements(self, prediction: Prediction) -> Requirements | SkipReason:
+    def plan_call(self, window_weight: float, step_index: int, latent: Tensor) -> Plan | SkipReason:
+        return Plan(self.strength * window_weight, [Effect.PROMPT]) if window_weight else SkipReason.OUTSIDE_WINDOW
+
+    def find_skip_reason(self, prediction: Prediction) -> SkipReason | None:
         if prediction.uncond is None:
             return SkipReason.NO_NEGATIVE
-        if prediction.cond is None:
-            return SkipReason.NO_POSITIVE
-        return compute_guidance_requirements(prediction, prediction.cond, prediction.uncond)
+        return SkipReason.NO_POSITIVE if prediction.cond is None else None
 
-    def compute_result(self, prediction: Prediction, parameters: float) -> RuleResult:
-        cond, uncond, mask = prediction.cond, prediction.uncond, prediction.mask
-        assert cond is not None and uncond is not None, "compute_requirements rejects this prediction"  # noqa: PT018
-        region = None
+    def amplify_prediction(self, prediction: Prediction, plan: Plan, is_valid: Tensor) -> Result:
+        x, denoised, mask, cond, uncond, *_ = prediction
+        assert cond is not None and uncond is not None, "find_skip_reason rejects this prediction"  # noqa: PT018
         if prediction.is_regional:
-            has_cond = find_computed_elements(cond, prediction.raw_cond)
-            region = has_cond & find_computed_elements(uncond, prediction.raw_uncond)
-            mask = region if mask is None else region * mask
-        x, c, u = promote_to_float32(prediction.latent, cond, uncond)
-        latent = Axis(x, mask)
+            mask = apply_mask(is_valid.float(), mask)
         adaptive = self.scaling == "adaptive"
-        correction = compute_guidance_correction(latent, prediction.denoised, c, u, parameters, adaptive)
-        return RuleResult(latent, correction, lambda retained: correction._replace(denoised=retained), region=region)
-
-    def list_effects(self, parameters: float, scale: float) -> list[Effect]:
-        return [Effect.PROMPT]
+        result = amplify_guidance(x, denoised, cond, uncond, plan.scale * is_valid, adaptive, mask=mask)
+        return Result([result, *((result - denoised).add_(retained) for retained in prediction.retained)])
