@@ -51,7 +51,9 @@ class _Session:
     async def send_request(self, method: str, path: str, **options: Any) -> Any:
         async with self.http_session.request(method, self.url + path, **options) as response:
             if not response.ok:
-                raise ResponseError(f"{method} {response.url.path}", response.status, await response.text(errors="replace"))
+                raise ResponseError(
+                    f"{method} {response.url.path}", response.status, await response.text(errors="replace")
+                )
             return await (response.json() if response.content_type == "application/json" else response.read())
 
     async def run_prompt(self, prompt: Prompt, on_event: EventCallback) -> FinishedJob:

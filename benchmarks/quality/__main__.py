@@ -9,23 +9,23 @@ import torch
 from tools import host
 from tools.project import OUTPUT, ROOT, run_command
 
-from .results import BedResults, update_page
+from .results import SuiteResults, update_page
 
-BEDS = ["real", "exact", "layout", "fashion", "shapes"]
+SUITES = ["convergence", "kid", "exact", "layout"]
 SAMPLE_COUNTS = [40, 80, 120, 250, 500, 1000, 1500, 2000]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="dev.py quality", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--beds", nargs="+", choices=BEDS, default=BEDS, help="the test models to run")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES, help="the groups of tables to make")
     parser.add_argument("--references", type=Path, help="a directory of CIFAR-10's test images, instead of a download")
     parser.add_argument(
         "--samples",
         type=int,
         choices=SAMPLE_COUNTS,
         default=1000,
-        help="real-model images for each row; scales all beds",
+        help="images for each KID row; scales all suites",
     )
     parser.add_argument("--no-controls", action="store_true", help="only off and TAG on the real model: half the time")
     parser.add_argument("--quick", action="store_true", help="a few samples of a few cases, in about a minute")
@@ -44,9 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def get_results_path(options: argparse.Namespace, bed: str) -> Path:
-    """Each bed has its own file, so that beds can run in parallel. A quick run never replaces a full one."""
-    return options.output / (f"{bed}.quick.json" if options.quick else f"{bed}.json")
+def get_results_path(options: argparse.Namespace, suite: str) -> Path:
+    """Each suite has its own file, so that suites can run in parallel. A quick run never replaces a full one."""
+    return options.output / (f"{suite}.quick.json" if options.quick else f"{suite}.json")
 
 
 def describe_environment(device: str) -> str:
@@ -56,7 +56,7 @@ def describe_environment(device: str) -> str:
 
 
 @torch.inference_mode()
-def run_beds(options: argparse.Namespace) -> None:
+def run_suites(options: argparse.Namespace) -> None:
     host.load_comfyui(options.device)  # The modules below import ComfyUI.
     from .cache import BatchCache
     from .context import BenchmarkContext
@@ -66,20 +66,24 @@ def run_beds(options: argparse.Namespace) -> None:
     environment = describe_environment(options.device)
     cache = BatchCache(options.output / "batches", environment)
     context = BenchmarkContext(cache, options.quick, options.references, options.samples, not options.no_controls)
-    for bed in options.beds:
+    for suite in options.suites:
         tables = []
-        for table in importlib.import_module(f".{bed}_tables", __package__).generate_tables(context):
+        for table in importlib.import_module(f".{suite}_tables", __package__).generate_tables(context):
             print(table.format_markdown(), flush=True)
             tables.append(table)
-        BedResults(bed, f"{environment}, at `--samples {options.samples}`", tables).save(get_results_path(options, bed))
+        SuiteResults(suite, f"{environment}, at `--samples {options.samples}`", tables).save(
+            get_results_path(options, suite)
+        )
 
 
 def main() -> None:
     options = parse_arguments()
     if options.update_page:
-        update_page(options.update_page, [BedResults.load(get_results_path(options, bed)) for bed in options.beds])
+        update_page(
+            options.update_page, [SuiteResults.load(get_results_path(options, suite)) for suite in options.suites]
+        )
     else:
-        run_beds(options)
+        run_suites(options)
 
 
 if __name__ == "__main__":

@@ -15,12 +15,10 @@ from .sampling import SamplingConfig
 
 Measurements = dict[str, Tensor]
 # A change to a table's layout must not discard hours of samples, so the `*_tables` modules aren't listed.
-SAMPLING_MODULES = ["fashion", "networks", "real", "sampling", "shapes", "shapes_dataset", "trained_models"]
+SAMPLING_MODULES = ["convergence", "real", "sampling"]
 BENCHMARK_PATTERNS = [
     *(f"benchmarks/quality/{name}.py" for name in SAMPLING_MODULES),
-    "benchmarks/quality/weights/*",
     *(f"tools/{name}.py" for name in ("cifar", "models", "scoring")),
-    "nodes/rendering/metrics.py",
 ]
 PACK_PATTERNS = ["nodes/**/*.py"]
 

@@ -17,6 +17,7 @@ def _create_rows(case_label: str, case: layout.LayoutCase, sample_count: int) ->
         "Off": off,
         "`auto`": off.with_tag(),
         "`balanced`": off.with_tag(mode="balanced"),
+        "TAG CFG Model Patch": off.with_patch("TAGCFGModelPatch"),
         "Off, at cfg 1": replace(off, cfg=1.0),
     }
     rates = {

@@ -24,8 +24,8 @@ class Table:
 
 
 @dataclass(frozen=True)
-class BedResults:
-    bed: str
+class SuiteResults:
+    suite: str
     environment: str
     tables: list[Table]
 
@@ -36,7 +36,7 @@ class BedResults:
     def load(cls, path: Path) -> Self:
         try:
             fields = json.loads(path.read_bytes())
-            return cls(fields["bed"], fields["environment"], [Table(**table) for table in fields["tables"]])
+            return cls(fields["suite"], fields["environment"], [Table(**table) for table in fields["tables"]])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ToolError(f"Can't read the results in {path}: {error}") from None
 
@@ -50,14 +50,14 @@ def _replace_region(text: str, name: str, content: str) -> str:
     return f"{text[: match.start(1)]}\n{content}\n\n{text[match.end(1) :]}"
 
 
-def update_page(page_path: Path, all_results: list[BedResults]) -> None:
-    """Replace each table's region and each bed's `<bed>-environment` region. The rest of the page is unchanged."""
+def update_page(page_path: Path, all_results: list[SuiteResults]) -> None:
+    """Replace each table's region and each suite's `<suite>-environment` region. The rest of the page is unchanged."""
     try:
         text = page_path.read_text("utf-8")
     except OSError as error:
         raise ToolError(f"Can't read the page {page_path}: {error.strerror}.") from None
     for results in all_results:
-        text = _replace_region(text, f"{results.bed}-environment", f"\nMeasured on {results.environment}.")
+        text = _replace_region(text, f"{results.suite}-environment", f"\nMeasured on {results.environment}.")
         for table in results.tables:
             text = _replace_region(text, table.name, table.format_markdown())
     write_atomically(page_path, lambda target: target.write_text(text, "utf-8", newline="\n"))

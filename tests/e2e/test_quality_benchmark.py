@@ -8,7 +8,6 @@ import sys
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 
 from tools import host
 from tools.project import ROOT, ToolError
@@ -16,9 +15,8 @@ from tools.project import ROOT, ToolError
 host.load_comfyui()
 
 from benchmarks.quality import __main__ as command  # noqa: E402
-from benchmarks.quality import fashion, gaussian, layout, real, shapes, shapes_dataset  # noqa: E402
+from benchmarks.quality import convergence, gaussian, layout, real  # noqa: E402
 from benchmarks.quality.gaussian import GaussianModel  # noqa: E402
-from benchmarks.quality.networks import WEIGHTS_DIRECTORY  # noqa: E402
 from benchmarks.quality.sampling import SamplingConfig, generate_noise, run_sampler  # noqa: E402
 from benchmarks.quality.tuning import find_local_minimum  # noqa: E402
 from tools import cifar  # noqa: E402
@@ -62,8 +60,8 @@ def run_main(monkeypatch):
 def test_quick_run_shows_that_auto_adds_fine_detail(quick_run):
     _, output_directory, stdout = quick_run
     detail_table = json.loads((output_directory / "exact.quick.json").read_bytes())["tables"][0]
-    cell = detail_table["rows"][0][detail_table["columns"].index("euler")]
-    off, _, auto, _ = cell.split()
+    cell = detail_table["rows"][0][detail_table["columns"].index("Fine detail, euler")]
+    off, _, auto = cell.split()
     assert float(off) < float(auto) <= 1.05
     assert cell in stdout
     assert "nan" not in stdout
@@ -76,7 +74,7 @@ def test_second_run_reuses_cached_batches(quick_run, run_main, capsys):
         return {path: path.stat().st_mtime_ns for path in (output_directory / "batches").iterdir()}
 
     expected_times = get_modification_times()
-    run_main(*arguments, "--beds", "real")
+    run_main(*arguments, "--suites", "kid")
     second_stdout = capsys.readouterr().out
     assert "DINOv2" in second_stdout
     assert second_stdout in stdout
@@ -102,17 +100,17 @@ def test_update_page_rejects_missing_results_and_regions(quick_run, run_main, tm
     arguments, output_directory, _ = quick_run
     page_path = tmp_path / "page.md"
     page_path.write_text("No regions.")
-    with pytest.raises(ToolError, match=r"real\.json"):
+    with pytest.raises(ToolError, match=r"convergence\.json"):
         run_main("--output", output_directory, "--update-page", page_path)
-    with pytest.raises(ToolError, match="begin real-environment"):
+    with pytest.raises(ToolError, match="begin convergence-environment"):
         run_main(*arguments, "--update-page", page_path)
     assert page_path.read_text() == "No regions."
 
 
 def test_too_few_references_are_rejected(quick_run, run_main):
     arguments, _, _ = quick_run
-    with pytest.raises(ToolError, match="has 9 images; 1000 samples need at least 1500"):
-        run_main(*arguments[1:], "--beds", "real")
+    with pytest.raises(ToolError, match="has 9 images; 1000 samples need at least 250"):
+        run_main(*arguments[1:], "--suites", "kid")
 
 
 @pytest.mark.parametrize("model_type", MODEL_TYPES)
@@ -156,28 +154,10 @@ def test_flow_conversion_matches_the_noise_model():
     torch.testing.assert_close(actual, expected, atol=0.02, rtol=0)
 
 
-def test_frechet_distance_of_shifted_references_is_the_squared_shift():
-    references = load_file(WEIGHTS_DIRECTORY / "reference.safetensors")["features"].double()
-    assert fashion.compute_frechet_distance(references + 0.5).value == pytest.approx(64 * 0.5**2, rel=1e-4)
-
-
-def test_training_images_have_no_repeats_and_a_planted_one_is_counted():
-    torch.manual_seed(0)
-    counts = shapes_dataset.count_shapes(shapes_dataset.generate_images(1000))
-    assert shapes.compute_repeat_rate(counts).value == 0
-    assert shapes.compute_occupancy(counts).value == pytest.approx(0.5, abs=0.03)
-    image = torch.full((1, 1, 28, 28), -1.0)
-    image[..., 1:7, 11:17] = image[..., 20:26, 11:17] = 1
-    assert shapes_dataset.count_shapes(image).tolist() == [[0, 2, 0]]
-
-
-def test_matched_repeat_rate_discounts_drawing_fewer_shapes():
-    one_column = [[2, 0, 0]] + [[1, 0, 0]] * 9
-    three_columns = [[2, 1, 1], [1, 1, 1]] * 5
-    baseline_counts = torch.tensor(one_column + three_columns)
-    sparse_counts = torch.tensor([[0, 1, 0]] * 15 + [[1, 1, 1]] * 5)
-    expected = 0.75 * 0.1 + 0.25 * 0.5
-    assert shapes.compute_matched_repeat_rate(baseline_counts, sparse_counts).value == pytest.approx(expected)
+def test_distances_of_a_known_shift_and_angle():
+    converged = {"images": torch.rand(4, 8, 8, 3), "features": torch.tensor([[2.0, 0.0]] * 4)}
+    samples = {"images": converged["images"] + 0.1, "features": torch.tensor([[3.0, 4.0]] * 4)}
+    assert [each.value for each in convergence.compute_distances(samples, converged)] == pytest.approx([25.5, 40])
 
 
 @pytest.mark.parametrize("minimum", [0, 2, 5, 9])
