@@ -38,7 +38,7 @@ def _wrap_outer_sample(
 ) -> Tensor:
     guider = executor.class_obj
     solver = identify_solver(getattr(sampler, "sampler_function", None), getattr(sampler, "extra_options", {}))
-    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), solver, latent_image, float(sigmas[0]))
+    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), solver, latent_image, float(sigmas.max()))
     with _join_run(guider.model_options.get(RULES_KEY, ()), context, {}):
         return executor(noise, latent_image, sampler, sigmas, *args, **kwargs)
 
@@ -64,9 +64,9 @@ def wrap_sampler(sampler: Any, participant: Participant) -> Any:
                 submit_run(participant, SkipReason.MODEL_HIDDEN)
             return call_function(extra_args or {})
         schedule = Schedule(sigmas, guider.model_patcher)
-        first_sigma = float(getattr(model, "sigmas", sigmas)[0])
+        max_sigma = float(getattr(model, "sigmas", sigmas).max())
         latent_image = getattr(model, "latent_image", None)
-        context = RunContext(guider, schedule, identify_solver(function, options), latent_image, first_sigma)
+        context = RunContext(guider, schedule, identify_solver(function, options), latent_image, max_sigma)
         with _join_run([participant], context, extra_args or {}) as run_args:
             return call_function(run_args)
 
@@ -78,7 +78,7 @@ def wrap_sampler(sampler: Any, participant: Participant) -> Any:
 def _wrap_sample_method(
     participant: Participant, sample: Any, guider: Any, sigmas: Tensor, extra_args: Any, *args: Any, **kwargs: Any
 ) -> Tensor:
-    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), None, None, float(sigmas[0]))
+    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), None, None, float(sigmas.max()))
     with _join_run([participant], context, extra_args) as run_args:
         return sample(guider, sigmas, run_args, *args, **kwargs)
 

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .skip_reason import SkipReason
-
 
 class Prediction(NamedTuple):
     latent: Tensor
@@ -21,16 +19,15 @@ class Prediction(NamedTuple):
     # A CFG++ sampler retains one of these and steps along it, so only an in-place edit reaches it.
     retained: tuple[Tensor, ...] = ()
 
-    def find_skip_reason(self) -> SkipReason | None:
-        """Return why no rule can be applied to `denoised`, if so."""
-        if not isinstance(self.denoised, Tensor) or self.denoised.shape != self.latent.shape:
-            return SkipReason.MULTIPLE_PREDICTIONS
-        return SkipReason.TRAINING if self.denoised.requires_grad else None
+    @property
+    def is_single(self) -> bool:
+        """False where a guider returns several predictions, in a tuple or in one larger tensor."""
+        return isinstance(self.denoised, Tensor) and self.denoised.shape == self.latent.shape
 
     def split_streams(self, shapes: Sequence[torch.Size]) -> list["Prediction"]:
         """Return views of the streams of a packed latent, such as video and audio, which are projected separately."""
         lengths = [shape[1:].numel() for shape in shapes]
-        if sum(lengths) != self.latent.shape[-1]:
+        if sum(lengths) != self.latent.shape[-1] or not self.is_single:
             return [self]
 
         def split_field(value: Any) -> Sequence[Any]:

@@ -85,7 +85,7 @@ class Run:
 
         for trace in self.traces:
             trace.amplifier.observe_prediction(prediction, state.stream_shapes, is_returned=result is denoised)
-        if self.observers and not prediction.find_skip_reason():
+        if self.observers and prediction.is_single and not denoised.requires_grad:
             for observe in self.observers:
                 observe(sigma, prediction._replace(denoised=result).split_streams(state.stream_shapes))
         return result
@@ -135,7 +135,7 @@ class Run:
 
     def _restore_cached_guidance(self, prediction: Prediction, is_cache_hit: bool) -> Prediction:
         """A cache hit repeats the last result, so it contains that result's guidance."""
-        if prediction.find_skip_reason():
+        if not prediction.is_single:
             return prediction
         if not is_cache_hit:
             self._last_guidance = None if prediction.cond is None else prediction.denoised - prediction.cond

@@ -43,9 +43,6 @@ class RuleTrace:
 
     def apply_rule(self, plan: Plan, prediction: Prediction, stream_shapes: Sequence[torch.Size]) -> Tensor:
         """Return the new denoised prediction."""
-        if reason := prediction.find_skip_reason() or self.rule.find_skip_reason(prediction):
-            self.record_skip(reason)
-            return prediction.denoised
         streams = prediction.split_streams(stream_shapes)
         results = [
             self._apply_to_stream(plan, stream) if index == 0 or self.rule.changes_sound else stream.denoised
@@ -55,6 +52,9 @@ class RuleTrace:
 
     def _apply_to_stream(self, plan: Plan, stream: Prediction) -> Tensor:
         validity = check_validity(stream, needs_guidance=self.rule.stage is Stage.GUIDANCE)
+        if isinstance(validity, SkipReason):
+            self.record_skip(validity)
+            return stream.denoised
         result = self.amplifier.amplify_prediction(stream, plan, validity.is_valid)
         self._records[-1].append(measure_change(stream, plan, result, validity.checks))
         denoised, *new_retained = result.predictions

@@ -18,18 +18,27 @@ class Validity(NamedTuple):
     is_valid: Tensor  # Broadcasts against the latent.
 
 
-def check_validity(prediction: Prediction, needs_guidance: bool) -> Validity:
-    """With `needs_guidance`, both prompts must exist, and CFG must have moved the result by more than rounding."""
-    latent, cond, uncond = prediction.latent, prediction.cond, prediction.uncond
+def check_validity(prediction: Prediction, needs_guidance: bool) -> Validity | SkipReason:
+    """Return where one stream may be changed, or a reason that holds everywhere and is known on the host.
+
+    With `needs_guidance`, both prompts must exist, and CFG must have moved the result by more than rounding.
+    """
+    latent, denoised, _, cond, uncond, *_ = prediction
+    if not prediction.is_single:
+        return SkipReason.MULTIPLE_PREDICTIONS
+    if denoised.requires_grad:
+        return SkipReason.TRAINING
+    if needs_guidance and (uncond is None or cond is None):
+        return SkipReason.NO_NEGATIVE if uncond is None else SkipReason.NO_POSITIVE
+
     sample_count = SAMPLE_COUNT_PER_ITEM * latent.shape[0]
-    x, d = prediction.sample_elements(sample_count, latent, prediction.denoised)
-    is_valid = (d != x).any(1)
-    checks = {SkipReason.ZEROED: is_valid}
+    x, d = prediction.sample_elements(sample_count, latent, denoised)
+    checks = {SkipReason.ZEROED: (d != x).any(1)}
     item_shape = (-1, *[1] * (latent.ndim - 1))
     if not needs_guidance or cond is None or uncond is None:
-        return Validity(checks, is_valid.view(item_shape))
+        return Validity(checks, checks[SkipReason.ZEROED].view(item_shape))
 
-    guided = prediction.denoised if prediction.cfg_result is None else prediction.cfg_result
+    guided = denoised if prediction.cfg_result is None else prediction.cfg_result
     x, c, u, guided = promote_to_float32(x, *prediction.sample_elements(sample_count, cond, uncond, guided))
     checks[SkipReason.NO_NEGATIVE] = u.any(1)
     checks[SkipReason.NO_POSITIVE] = c.any(1)

@@ -107,12 +107,12 @@ class _AutoAmplifier(Amplifier):
         next_steps = self._steps[self._step_index + 1 : self._step_index + 2]
         if self._current or not (next_steps and next_steps[0].motion_weight):
             return
-        self._current = prediction.find_skip_reason()
-        if self._current is None:
-            video = prediction.split_streams(shapes)[0]
-            # A sampler may edit the tensor that it receives.
-            denoised = video.denoised.clone() if is_returned else video.denoised
-            self._current = _History(denoised, check_validity(video, needs_guidance=False).is_valid)
+        video = prediction.split_streams(shapes)[0]
+        validity = check_validity(video, needs_guidance=False)
+        if isinstance(validity, SkipReason):
+            self._current = validity
+        else:  # A sampler may edit the tensor that it receives.
+            self._current = _History(video.denoised.clone() if is_returned else video.denoised, validity.is_valid)
 
 
 def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list[_Step]:
@@ -140,7 +140,7 @@ def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list
             # A CFG++ step guides as much as an Euler step at this cfg.
             euler_cfg = cfg / (1 - next_sigma / sigma) if solver.is_cfg_pp else cfg
             middle_sigma = math.sqrt(sigma * next_sigma)
-            shape_gain = auto.compute_shape_gain(a, u, middle_sigma, context.first_sigma, euler_cfg, solver)
+            shape_gain = auto.compute_shape_gain(a, u, middle_sigma, context.max_sigma, euler_cfg, solver)
             shape_gain = weight * shape_gain if shape_gain >= MIN_SHAPE_GAIN else 0.0
 
         if index == 0 or lengths[index - 1] <= 0:

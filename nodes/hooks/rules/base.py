@@ -39,7 +39,7 @@ class RunContext(NamedTuple):
     schedule: Schedule
     solver: Solver | None  # None for a sampler that we don't know.
     latent_image: Tensor | None  # What the run started from, unless a wrapper hides it.
-    first_sigma: float  # In a chain of samplers, that of the first one.
+    max_sigma: float  # In a chain of samplers, that of the whole chain.
 
 
 class Plan(NamedTuple):
@@ -100,7 +100,3 @@ class Rule(ABC):
 
     @abstractmethod
     def start_run(self, context: RunContext) -> Amplifier: ...
-
-    def find_skip_reason(self, prediction: Prediction) -> SkipReason | None:
-        """Return which tensor that the rule needs is missing from `prediction`, if any."""
-        return None

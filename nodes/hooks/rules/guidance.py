@@ -34,14 +34,9 @@ class CFGRule(Rule, Amplifier):
     def plan_call(self, window_weight: float, step_index: int, latent: Tensor) -> Plan | SkipReason:
         return Plan(self.strength * window_weight, [Effect.PROMPT]) if window_weight else SkipReason.OUTSIDE_WINDOW
 
-    def find_skip_reason(self, prediction: Prediction) -> SkipReason | None:
-        if prediction.uncond is None:
-            return SkipReason.NO_NEGATIVE
-        return SkipReason.NO_POSITIVE if prediction.cond is None else None
-
     def amplify_prediction(self, prediction: Prediction, plan: Plan, is_valid: Tensor) -> Result:
         x, denoised, mask, cond, uncond, *_ = prediction
-        assert cond is not None and uncond is not None, "find_skip_reason rejects this prediction"  # noqa: PT018
+        assert cond is not None and uncond is not None, "check_validity rejects this prediction"  # noqa: PT018
         if prediction.is_regional:
             mask = apply_mask(is_valid.float(), mask)
         adaptive = self.scaling == "adaptive"
