@@ -1,6 +1,5 @@
 """Finds and reads image files, and renders sheets with TAG Sheet's own code. Needs no ComfyUI."""
 
-import importlib
 import sys
 from collections import Counter
 from collections.abc import Mapping
@@ -13,15 +12,15 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from .project import ToolError, import_pack
+from .project import ToolError, import_nodes_module
 
 IMAGE_FORMATS = {"AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "QOI", "TGA", "TIFF", "WEBP"}
 IMAGE_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in IMAGE_FORMATS}
 # Resampling a float image overshoots [0, 1] slightly. Beyond this margin, the file uses another scale.
 FLOAT_OVERSHOOT_MARGIN = 0.25
 
-image_metrics: Any = importlib.import_module(".nodes.rendering.metrics", import_pack().__name__)
-_render_sheet: Any = importlib.import_module(".nodes.rendering.sheet", import_pack().__name__).render_sheet
+image_metrics = import_nodes_module("rendering.metrics")
+_render_sheet = import_nodes_module("rendering.sheet").render_sheet
 
 
 def _convert_to_8_bits(image: Image.Image) -> Image.Image:
@@ -39,14 +38,19 @@ def _convert_to_8_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray((values.clip(0, 1) * 255).round().astype(np.uint8))
 
 
-def read_image(source: Path | BinaryIO) -> Tensor:
-    """Return the first frame of `source` as a ComfyUI IMAGE."""
+def read_rgba_image(source: Path | BinaryIO) -> Tensor:
+    """Return the first frame of `source` as a ComfyUI IMAGE with an alpha channel."""
     try:
         with Image.open(source) as file:
             image = _convert_to_8_bits(ImageOps.exif_transpose(file))
-            return torch.from_numpy(np.array(image.convert("RGB")))[None] / 255
+            return torch.from_numpy(np.array(image.convert("RGBA")))[None] / 255
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ToolError(f"Can't read the image {source}: {error}.") from None
+
+
+def read_image(source: Path | BinaryIO) -> Tensor:
+    """Return the first frame of `source` as an RGB IMAGE, with any transparency over mid gray."""
+    return image_metrics.composite_alpha(read_rgba_image(source))
 
 
 @dataclass(frozen=True)
@@ -106,9 +110,9 @@ def find_images(directory: Path, min_count: int = 1) -> list[Path]:
     return scan.paths
 
 
-def save_sheet(images: Mapping[str, Tensor], path: Path, per_row: int = 1) -> None:
+def save_sheet(images: Mapping[str, Tensor], path: Path, per_row: int = 1, **options: Any) -> None:
     """Save a TAG Sheet for each batch item, `per_row` of them side by side. The first of `images` has TAG off."""
-    sheets = _render_sheet(list(images.values()), list(images), off_indices=[0])
+    sheets = _render_sheet(list(images.values()), list(images), off_indices=[0], **options)
     padding = sheets.new_zeros(-len(sheets) % per_row, *sheets.shape[1:])
     rows = [torch.cat(row.unbind(), dim=1) for row in torch.cat([sheets, padding]).split(per_row)]
     path.parent.mkdir(parents=True, exist_ok=True)

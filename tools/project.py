@@ -43,8 +43,13 @@ def import_pack() -> ModuleType:
     return sys.modules["comfyui_tag"]
 
 
+def import_nodes_module(name: str) -> Any:
+    """Import the module `name` of the pack's `nodes` package."""
+    return importlib.import_module(f".nodes.{name}", import_pack().__name__)
+
+
 def import_core() -> ModuleType:
-    return importlib.import_module(".nodes.core", import_pack().__name__)
+    return import_nodes_module("core")
 
 
 def copy_pack(target: Path) -> None:

@@ -37,9 +37,10 @@ class Layout:
         cell_count = len(labels)
         self.column_count = cell_count if cell_count <= MAX_SINGLE_ROW_COUNT else math.ceil(math.sqrt(cell_count))
         row_count = math.ceil(cell_count / self.column_count)
+        self.margin = self.font_size  # Separates the sheets of a batch, which ComfyUI shows edge to edge.
         # Video encoders need even sides.
-        self.height = _round_up_to_even(row_count * self.cell_height)
-        self.width = _round_up_to_even(self.column_count * (self.cell_width + GAP) - GAP)
+        self.height = _round_up_to_even(row_count * self.cell_height + 2 * self.margin)
+        self.width = _round_up_to_even(self.column_count * (self.cell_width + GAP) - GAP + 2 * self.margin)
 
     def wrap_text(self, text: Text) -> list[Text]:
         return wrap_glyphs(text, self.cell_width - GAP, self.font_size)
@@ -47,7 +48,7 @@ class Layout:
     def compute_cell_origin(self, index: int) -> tuple[int, int]:
         """Return the top and the left of cell `index`."""
         row, column = divmod(index, self.column_count)
-        return row * self.cell_height, column * (self.cell_width + GAP)
+        return self.margin + row * self.cell_height, self.margin + column * (self.cell_width + GAP)
 
     def is_within_limits(self, frame_count: int) -> bool:
         max_side = MAX_IMAGE_SIDE if frame_count == 1 else MAX_VIDEO_SIDE
@@ -58,7 +59,14 @@ class Layout:
         return len(self.wrap_text(text)) * self.line_height + GAP
 
 
-def fit_layout(labels: Sequence[Text], longest_caption: Text, frame_count: int, height: int, width: int) -> Layout:
+def fit_layout(
+    labels: Sequence[Text],
+    longest_caption: Text,
+    frame_count: int,
+    height: int,
+    width: int,
+    max_tile_side: int = MAX_IMAGE_SIDE,
+) -> Layout:
     """Return the layout for images of `height` by `width`. Narrow ones are enlarged by a whole factor."""
     long_side = max(height, width)
 
@@ -67,7 +75,7 @@ def fit_layout(labels: Sequence[Text], longest_caption: Text, frame_count: int, 
         tile_width = max(1, width * tile_side // long_side)
         return Layout(labels, longest_caption, tile_height, tile_width)
 
-    tile_side = long_side * math.ceil(MIN_CELL_WIDTH / width)
+    tile_side = min(long_side * math.ceil(MIN_CELL_WIDTH / width), max_tile_side)
     while tile_side:
         layout = create_layout(tile_side)
         if layout.is_within_limits(frame_count):

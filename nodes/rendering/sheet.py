@@ -8,27 +8,35 @@ from torch.nn import functional as F
 
 from .canvas import BACKGROUND_LEVEL, Canvas
 from .fonts import select_glyphs
-from .layout import GAP, Layout, Text, fit_layout
-from .metrics import compute_clipped_fraction, compute_contrast
+from .layout import GAP, MAX_IMAGE_SIDE, Layout, Text, fit_layout
+from .metrics import MAX_LEVEL, composite_alpha, compute_clipped_fraction, compute_contrast, compute_fine_detail
 from .text import draw_line
 
 LABEL_BACKGROUND_LEVEL = 72  # Separates a label from the caption of the tile above.
-LONGEST_CAPTION = "contrast +000.0%, clipped 000.0%"
+LONGEST_CAPTION = "fine detail +000.0%, contrast +000.0%, clipped 000.0%"
 BASELINE_FRACTION = 0.77  # Of the line height.
+RELATIVE_METRICS = {"fine detail": compute_fine_detail, "contrast": compute_contrast}
+MIN_REFERENCE_VALUE = 1e-6  # Below this, a metric of off is the rounding error of a flat image.
+CHECKER_LEVELS = (112, 144)
+CHECKER_SIDE = 16
 
 
 def render_sheet(
-    images: Sequence[Tensor], labels: Sequence[str], off_indices: Collection[int] = (), has_captions: bool = True
+    images: Sequence[Tensor],
+    labels: Sequence[str],
+    off_indices: Collection[int] = (),
+    has_captions: bool = True,
+    max_tile_side: int = MAX_IMAGE_SIDE,
 ) -> Tensor:
     """Return one sheet for each frame. A tile is compared with the last preceding tile in `off_indices`."""
     frame_count, height, width = images[0].shape[:3]
     label_texts = [select_glyphs(label) for label in labels]
     longest_caption = select_glyphs(LONGEST_CAPTION if has_captions else "")
-    layout = fit_layout(label_texts, longest_caption, frame_count, height, width)
-    sheet = torch.full((frame_count, layout.height, layout.width, 3), BACKGROUND_LEVEL / 255)
+    layout = fit_layout(label_texts, longest_caption, frame_count, height, width, max_tile_side)
+    sheet = torch.full((frame_count, layout.height, layout.width, 3), BACKGROUND_LEVEL / MAX_LEVEL)
     off_frames = None
     for index, (image, label) in enumerate(zip(images, label_texts, strict=True)):
-        frames = image[..., :3].split(1)
+        frames = image.split(1)
         top, left = layout.compute_cell_origin(index)
         cell = sheet[:, top : top + layout.cell_height, left : left + layout.cell_width]
         cell[:, : layout.label_height] = _render_text(layout, label, layout.label_height, LABEL_BACKGROUND_LEVEL)
@@ -43,23 +51,35 @@ def render_sheet(
 
 def format_caption(frame: Tensor, off_frame: Tensor | None) -> str:
     """Return the metrics of `frame`. `off_frame` is the same frame without TAG."""
-    if off_frame is not None and torch.equal(frame, off_frame):
-        return "same as off"
     clipped = f"clipped {compute_clipped_fraction(frame).item():.1%}"
-    off_contrast = 0 if off_frame is None else compute_contrast(off_frame).item()
-    if not off_contrast:
+    if off_frame is None:
         return clipped
-    return f"contrast {compute_contrast(frame).item() / off_contrast - 1:+.1%}, {clipped}"
+    if torch.equal(frame, off_frame):
+        return "same as off"
+    changes = [
+        f"{name} {compute_metric(frame).item() / off_value - 1:+.1%}"
+        for name, compute_metric in RELATIVE_METRICS.items()
+        if (off_value := compute_metric(off_frame).item()) > MIN_REFERENCE_VALUE
+    ]
+    return ", ".join([*changes, clipped])
 
 
 def _draw_tile(cell: Tensor, layout: Layout, frames: Sequence[Tensor]) -> None:
     left = (layout.cell_width - layout.tile_width) // 2
     tile = cell[:, layout.label_height : -layout.caption_height, left : left + layout.tile_width]
     mode = "nearest" if layout.tile_width >= frames[0].shape[2] else "area"
+    checkerboard = _create_checkerboard(*frames[0].shape[1:3])
     # One frame at a time, so that a long video needs no second copy.
     for index, frame in enumerate(frames):
-        resized = F.interpolate(frame.movedim(-1, 1).float(), (layout.tile_height, layout.tile_width), mode=mode)
-        tile[index] = resized[0].movedim(0, -1)
+        channels = composite_alpha(frame.cpu(), checkerboard).movedim(-1, 1)
+        tile[index] = F.interpolate(channels, (layout.tile_height, layout.tile_width), mode=mode)[0].movedim(0, -1)
+
+
+def _create_checkerboard(height: int, width: int) -> Tensor:
+    """Return the background of transparent pixels, with one channel."""
+    rows = torch.arange(height).view(-1, 1, 1) // CHECKER_SIDE
+    columns = torch.arange(width).view(1, -1, 1) // CHECKER_SIDE
+    return torch.tensor(CHECKER_LEVELS)[(rows + columns) % 2] / MAX_LEVEL
 
 
 def _draw_captions(cell: Tensor, layout: Layout, frames: Sequence[Tensor], off_frames: Sequence[Tensor] | None) -> None:

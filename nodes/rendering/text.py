@@ -9,7 +9,7 @@ from .fonts import Glyph, load_font
 
 
 def wrap_glyphs(glyphs: Sequence[Glyph], max_width: int, font_size: int) -> list[Sequence[Glyph]]:
-    """Return lines of at most `max_width` pixels. A line ends at its last space, or else after any character."""
+    """Return lines of at most `max_width` pixels. A line ends at its last comma, or else space, or else anywhere."""
     lines = []
     start = 0
     while start < len(glyphs):
@@ -34,12 +34,15 @@ def draw_line(canvas: Canvas, center_x: float, baseline_y: float, glyphs: Sequen
 def _find_line_end(glyphs: Sequence[Glyph], start: int, max_width: int, font_size: int) -> int:
     width = 0.0
     space_index = None
+    phrase_end_index = None
     for index in range(start, len(glyphs)):
         if glyphs[index].character == " ":
             space_index = index
+            if glyphs[index - 1].character == ",":
+                phrase_end_index = index
         width += _measure_advance(glyphs[index], font_size)
         if width > max_width and index > start:
-            return space_index or index
+            return phrase_end_index or space_index or index
     return len(glyphs)
 
 

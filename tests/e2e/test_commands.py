@@ -30,7 +30,7 @@ def test_demo(tmp_path):
     assert "is off" in result.stdout
     assert re.search(r"auto\) acted on [1-3] of 3 steps", result.stdout)
     with Image.open(tmp_path / "demo.png") as sheet:
-        assert sheet.crop((0, 21, 128, 149)).tobytes() != sheet.crop((132, 21, 260, 149)).tobytes()
+        assert sheet.crop((13, 34, 141, 162)).tobytes() != sheet.crop((145, 34, 273, 162)).tobytes()
 
 
 def parse_tables(output):

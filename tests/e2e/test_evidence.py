@@ -1,9 +1,11 @@
 """The evidence command, on the tests' own server."""
 
+import io
 import json
 import shutil
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,12 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from scipy.ndimage import uniform_filter
 
 from support import bundled
 from tools.client import create_node
 from tools.evidence.__main__ import main
-from tools.project import ToolError
+from tools.project import ToolError, run_command
 from tools.scoring import FEATURE_EXTRACTORS, compute_kid, extract_features
 from tools.server import HOST
 
@@ -75,10 +78,10 @@ def run_evidence(server, tmp_path, monkeypatch):
     for index, mode in enumerate(["RGB", "RGBA", "L", "P"]):
         Image.effect_noise((40, 30), 30 + 10 * index).convert(mode).save(f"real/{index}.PNG")
 
-    def run(*arguments, address=server.url):
-        command = ["evidence", address, "workflow.json", "prompts.txt", "--seeds", "1", "--output", "out", *arguments]
-        monkeypatch.setattr(sys, "argv", command)
-        main()
+    def run(*arguments, address=server.url, command=main):
+        argv = ["evidence", address, "workflow.json", "prompts.txt", "--seeds", "1", "--output", "out", *arguments]
+        monkeypatch.setattr(sys, "argv", argv)
+        command()
         return read_table(Path("out/table.md"))
 
     return run
@@ -89,7 +92,7 @@ def test_table_and_sheet_compare_the_same_seeds(run_evidence):
     table = run_evidence("--seeds", "2", "--references", "real", "--setting", "mode=paper", "--setting", "cfg=3")
     assert list(table) == ["off", "eta 1.1, mode paper", "off, cfg 3"]
     assert "Files in real: 4 used, 1 skipped (1 of type .txt)." in Path("out/table.md").read_text("utf-8")
-    assert Image.open("out/sheet.png").width == 3 * 128 + 2 * 4
+    assert Image.open("out/sheet.png").width == 3 * 128 + 2 * 4 + 2 * 13
 
     jobs = read_jobs()
     seeded_prompts = {(job["2"]["inputs"]["text"], job["6"]["inputs"]["seed"]) for job in jobs.values()}
@@ -100,6 +103,9 @@ def test_table_and_sheet_compare_the_same_seeds(run_evidence):
         contrasts = pixels.std((1, 2, 3)) / 2.55
         expected = contrasts.mean(), contrasts.std(ddof=1) / 2
         assert parse_estimate(table[label]["Contrast, %"]) == pytest.approx(expected, abs=0.06)
+        residuals = (pixels - uniform_filter(pixels.astype(float), (1, 3, 3, 1)))[:, 1:-1, 1:-1] / 2.55
+        fine_detail = np.sqrt((residuals**2).mean((1, 2, 3))).mean()
+        assert parse_estimate(table[label]["Fine detail, %"])[0] == pytest.approx(fine_detail, abs=0.006)
 
     image_sets = [torch.from_numpy(values) / 255 for values in (pixels, read_pixels(Path("real").glob("*.PNG")))]
     for name in FEATURE_EXTRACTORS:
@@ -168,6 +174,14 @@ def test_resumed_run_samples_only_what_is_missing(run_evidence, server, capsys):
     assert run_evidence("--resume", "1")["off"]["Images"] == "3"
     assert "Jobs: 2 sampled, 4 reused." in capsys.readouterr().out
     assert (len(read_jobs(1)), len(read_jobs(2))) == (6, 4)
+
+
+def test_table_prints_to_an_ascii_stdout(run_evidence, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    with pytest.raises(SystemExit) as exit_info:
+        run_evidence(command=partial(run_command, main))
+    assert exit_info.value.code is None
+    assert b"The number after \\xb1 is" in stdout.buffer.getvalue()
 
 
 def test_video_counts_as_its_middle_frame(run_evidence):

@@ -9,6 +9,7 @@ from support.graphs import Graph, create_noise
 from tools.host import call_node, execute_node
 
 LABEL_HEIGHT = 21
+MARGIN = 13
 
 
 def create_images(count, frame_count=1):
@@ -17,9 +18,9 @@ def create_images(count, frame_count=1):
 
 def test_sheet_has_every_frame_unchanged_under_its_own_label():
     videos = create_images(5, frame_count=2)
-    sheet = call_node("TAGSheet", images=videos, labels=["a", "b", "a", "c", "d"])
-    assert sheet.shape == (2, 268, 368, 3)
-    cells = [sheet[:, top : top + 96, left : left + 120] for top in (0, 134) for left in (0, 124, 248)]
+    sheet = call_node("TAGSheet", images=videos, labels=["a", "b", "a", "c", "d"])[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+    assert sheet.shape == (2, 302, 368, 3)
+    cells = [sheet[:, top : top + 96, left : left + 120] for top in (0, 151) for left in (0, 124, 248)]
     assert all(torch.equal(cell[:, LABEL_HEIGHT:], video) for cell, video in zip(cells, videos, strict=False))
     has_first_label = [torch.equal(cell[:, :LABEL_HEIGHT], cells[0][:, :LABEL_HEIGHT]) for cell in cells]
     assert has_first_label == [True, False, True, False, False, False]
@@ -29,7 +30,7 @@ def test_only_the_sweep_marks_a_tile_as_off():
     images = create_images(2)
     sweep_labels = execute_node("TAGSweep", model=Graph().model, values="1.1")[1]
     marked, same_text, other_text = (
-        call_node("TAGSheet", images=images, labels=labels)
+        call_node("TAGSheet", images=images, labels=labels)[:, MARGIN:, MARGIN:]
         for labels in (sweep_labels, ["off", sweep_labels[1]], ["on", sweep_labels[1]])
     )
     assert torch.equal(same_text[:, LABEL_HEIGHT:], other_text[:, LABEL_HEIGHT:])
@@ -39,15 +40,20 @@ def test_only_the_sweep_marks_a_tile_as_off():
     assert left >= 124
 
 
+@pytest.mark.parametrize("has_alpha", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_clipped_fraction_equals_that_of_the_saved_file(dtype, tmp_path, monkeypatch):
+def test_clipped_fraction_equals_that_of_the_saved_file(dtype, has_alpha, tmp_path, monkeypatch):
     monkeypatch.setattr(folder_paths, "output_directory", str(tmp_path))
     levels = torch.cat([torch.linspace(-1, 3, 2400), torch.linspace(253.3, 256, 2400)])
     images = (levels / 255).view(1, 40, 40, 3).to(dtype)
+    if has_alpha:
+        alpha = torch.tensor([0, 0.5 / 255, 1.5 / 255, 0.5, 1], dtype=dtype).repeat(320)
+        images = torch.cat([images, alpha.view(1, 40, 40, 1)], -1)
     execute_node("SaveImage", images=images)
     (path,) = tmp_path.glob("*.png")
     with Image.open(path) as saved_image:
-        expected = np.isin(np.array(saved_image), (0, 255)).mean()
+        pixels = np.array(saved_image.convert("RGBA"))
+    expected = (np.isin(pixels[..., :3], (0, 255)) & (pixels[..., 3:] > 0)).mean()
     assert compute_clipped_fraction(images).item() == pytest.approx(expected, abs=1e-6)
 
 

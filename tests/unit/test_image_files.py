@@ -41,6 +41,11 @@ def test_every_file_is_used_or_counted_as_skipped(tmp_path):
     assert len(scan_images(directory / "cats", output_directory=directory).paths) == 1
 
 
+def test_transparent_pixels_are_read_as_mid_gray(tmp_path):
+    Image.fromarray(np.array([[[255, 0, 0, 0], [255, 0, 0, 255]]], np.uint8)).save(tmp_path / "cutout.png")
+    assert read_image(tmp_path / "cutout.png").tolist() == [[[[0.5, 0.5, 0.5], [1, 0, 0]]]]
+
+
 def test_linked_directories_count_once_even_in_a_cycle(tmp_path):
     save_images(tmp_path, "photos/a.png", "elsewhere/b.png")
     create_symlink(tmp_path / "photos/first", tmp_path / "elsewhere")

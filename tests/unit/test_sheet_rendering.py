@@ -2,12 +2,15 @@ import logging
 
 import pytest
 import torch
+from scipy.ndimage import uniform_filter
 
 from comfyui_tag.nodes.rendering import fonts, text
 from comfyui_tag.nodes.rendering.canvas import Canvas
 from comfyui_tag.nodes.rendering.layout import fit_layout
+from comfyui_tag.nodes.rendering.metrics import compute_contrast, compute_fine_detail
 from comfyui_tag.nodes.rendering.sheet import LONGEST_CAPTION, format_caption, render_sheet
 
+MARGIN = 13
 FONT_FILE_BY_ALPHABET = {
     "éñüßłő": "DejaVuSans.ttf",
     "Привет": "DejaVuSans.ttf",
@@ -99,21 +102,69 @@ def test_long_labels_are_measured_once_for_each_character_and_size(monkeypatch):
     assert 0 < sum(measured_lengths) < sum(map(len, labels))
 
 
+def test_lines_break_between_phrases_where_they_can():
+    lines = text.wrap_glyphs(fonts.select_glyphs("contrast +1.0%, clipped 100.0%"), 160, 13)
+    assert list(map(join_characters, lines)) == ["contrast +1.0%,", "clipped 100.0%"]
+
+
 def test_captions():
     off = torch.tensor([0.25, 0.75]).repeat(150).view(1, 10, 10, 3)
     assert format_caption(off, None) == "clipped 0.0%"
     assert format_caption(off.clone(), off) == "same as off"
-    assert format_caption(0.5 + (off - 0.5) * 1.2, off) == "contrast +20.0%, clipped 0.0%"
-    assert format_caption(off.round(), off) == "contrast +100.0%, clipped 100.0%"
-    assert format_caption(off, torch.zeros_like(off)) == "clipped 0.0%"
+    assert format_caption(0.5 + (off - 0.5) * 1.2, off) == "fine detail +20.0%, contrast +20.0%, clipped 0.0%"
+    assert format_caption(off.round(), off) == "fine detail +100.0%, contrast +100.0%, clipped 100.0%"
+    assert format_caption(off, torch.full_like(off, 0.3)) == "clipped 0.0%"
+    # The same values in two flat halves: the residual is 1/6 on 2 of 8 rows, and in off it is 1/3 everywhere.
+    halves = off.flatten().sort().values.view_as(off)
+    assert format_caption(halves, off) == "fine detail -75.0%, contrast +0.0%, clipped 0.0%"
+    assert format_caption(off[:, :2].round(), off[:, :2]) == "contrast +100.0%, clipped 100.0%"
 
 
-def test_sheet_without_captions_has_only_labels_and_tiles():
+@pytest.mark.parametrize("channel_count", [3, 4])
+def test_fine_detail_and_contrast_match_their_definitions(channel_count):
+    images = torch.rand(2, 7, 9, channel_count, generator=torch.Generator().manual_seed(0))
+    for image, fine_detail, contrast in zip(
+        images.double().numpy(), compute_fine_detail(images), compute_contrast(images), strict=True
+    ):
+        alpha = image[..., 3:] if channel_count == 4 else 1
+        colors = 0.5 + alpha * (image[..., :3] - 0.5)
+        residual = colors - uniform_filter(colors, (3, 3, 1))
+        assert fine_detail.item() == pytest.approx((residual[1:-1, 1:-1] ** 2).mean() ** 0.5, rel=1e-5)
+        assert contrast.item() == pytest.approx(colors.std(), rel=1e-5)
+
+
+def test_hidden_color_changes_neither_tile_nor_caption():
+    images = torch.rand(2, 1, 64, 120, 4, generator=torch.Generator().manual_seed(0))
+    images[..., :60, 3] = 0
+    images[..., 60:, 3] = 1
+    blackened = images * images[..., 3:]
+    sheet = render_sheet(list(images), ["off", "on"], [0])
+    assert torch.equal(render_sheet(list(blackened), ["off", "on"], [0]), sheet)
+    tile = sheet[:, MARGIN + 21 : MARGIN + 85, MARGIN : MARGIN + 120]
+    assert torch.equal(tile[:, :, 60:], images[0, :, :, 60:, :3])
+    assert (tile[:, :, :60].unique() * 255).tolist() == pytest.approx([112, 144])
+
+
+def test_shrunk_tile_has_the_caption_of_its_whole_image():
+    images = torch.rand(2, 1, 240, 240, 3, generator=torch.Generator().manual_seed(0))
+    # Halving averages the first image's noise away and keeps the second's, so it would reverse the caption.
+    images[1] = images[1, :, ::2, ::2].repeat_interleave(2, 1).repeat_interleave(2, 2)
+    sheet = render_sheet(list(images), ["off", "on"], [0], max_tile_side=120)
+    halves = [image.view(1, 120, 2, 120, 2, 3).mean((2, 4)) for image in images]
+    sheet_of_halves = render_sheet(halves, ["off", "on"], [0])
+    caption_top = MARGIN + 21 + 120
+    assert torch.allclose(sheet[:, :caption_top], sheet_of_halves[:, :caption_top], atol=1e-6)
+    assert not torch.equal(sheet[:, caption_top:], sheet_of_halves[:, caption_top:])
+
+
+def test_sheet_without_captions_has_only_a_margin_labels_and_tiles():
     image = torch.rand(1, 75, 120, 3, generator=torch.Generator().manual_seed(0))
     sheet = render_sheet([image], ["a"], has_captions=False)
-    assert sheet.shape == (1, 100, 120, 3)
-    assert torch.equal(sheet[:, 21:96], image)
-    assert sheet[:, 96:].unique().numel() == 1
+    assert sheet.shape == (1, 100 + 2 * MARGIN, 120 + 2 * MARGIN, 3)
+    label_and_tile = sheet[:, MARGIN : MARGIN + 96, MARGIN:-MARGIN]
+    assert torch.equal(label_and_tile[:, 21:], image)
+    label_and_tile.fill_(sheet[0, 0, 0, 0].item())
+    assert sheet.unique().numel() == 1
 
 
 @pytest.mark.parametrize("tile_count", [5, 17])

@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from .. import images, scoring
-from ..images import image_metrics, read_image
+from ..images import image_metrics, read_image, read_rgba_image
 from ..scoring import FEATURE_EXTRACTORS, MIN_IMAGE_COUNT, Estimate, compute_kid, extract_features
 from ..store import compute_digest, load_or_compute
 from .jobs import JobResult
@@ -25,6 +25,7 @@ class Scores:
     """An estimate is None, or absent from `kids`, if there are too few values for it."""
 
     image_count: int
+    fine_detail: Estimate | None
     contrast: Estimate | None
     clipped_fraction: Estimate | None
     seconds: Estimate | None
@@ -40,7 +41,7 @@ def _extract_all_features(paths: Sequence[Path]) -> dict[str, Tensor]:
 
 def load_or_extract_features(paths: Sequence[Path], cache_directory: Path, description: str) -> Features:
     """The cache key is the content of the files and of the code that reads them, so an entry is never stale."""
-    code_digest = compute_digest(Path(scoring.__file__), Path(images.__file__))
+    code_digest = compute_digest(Path(scoring.__file__), Path(images.__file__), Path(image_metrics.__file__))
     chunks = []
     with tqdm(desc=description, total=len(paths), unit="image") as progress_bar:
         for start in range(0, len(paths), IMAGES_PER_CACHE_FILE):
@@ -59,8 +60,9 @@ def compute_scores(
     label: str, results: Sequence[JobResult], reference_features: Features | None, cache_directory: Path
 ) -> Scores:
     paths = [path for result in results for path in result.image_paths]
-    contrasts, clipped_fractions = [], []
-    for image in map(read_image, tqdm(paths, f"Measuring {label}", unit="image")):
+    fine_details, contrasts, clipped_fractions = [], [], []
+    for image in map(read_rgba_image, tqdm(paths, f"Measuring {label}", unit="image")):
+        fine_details.append(image_metrics.compute_fine_detail(image).item())
         contrasts.append(image_metrics.compute_contrast(image).item())
         clipped_fractions.append(image_metrics.compute_clipped_fraction(image).item())
     kids = {}
@@ -69,6 +71,7 @@ def compute_scores(
         kids = {name: compute_kid(features[name], reference_features[name]) for name in FEATURE_EXTRACTORS}
     return Scores(
         image_count=len(paths),
+        fine_detail=_estimate_mean(fine_details),
         contrast=_estimate_mean(contrasts),
         clipped_fraction=_estimate_mean(clipped_fractions),
         seconds=_estimate_mean([result.seconds for result in results if result.seconds is not None]),

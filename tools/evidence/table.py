@@ -54,9 +54,13 @@ def _format_distance_table(scores_by_label: Mapping[str, Scores], reference_coun
 
 
 def _format_appearance_table(scores_by_label: Mapping[str, Scores]) -> str:
-    rows = [["Setting", "Images", "Contrast, %", "Clipped, %", "Seconds per job"]]
+    rows = [["Setting", "Images", "Fine detail, %", "Contrast, %", "Clipped, %", "Seconds per job"]]
     for label, scores in scores_by_label.items():
-        percentages = [_format_estimate(value, scale=100) for value in (scores.contrast, scores.clipped_fraction)]
+        percentages = [
+            _format_estimate(scores.fine_detail, digits=2, scale=100),
+            _format_estimate(scores.contrast, scale=100),
+            _format_estimate(scores.clipped_fraction, scale=100),
+        ]
         rows.append([label, str(scores.image_count), *percentages, _format_estimate(scores.seconds, digits=2)])
     return _format_table(rows)
 
@@ -71,7 +75,7 @@ def format_scores(scores_by_label: Mapping[str, Scores], references: ImageScan |
             references.format_counts(),
         ]
     paragraphs += [
-        "## Contrast, clipping and time",
+        "## Fine detail, contrast, clipping and time",
         _format_appearance_table(scores_by_label),
         "The number after ± is how much a result would typically vary with other seeds (its standard error).",
     ]
