@@ -1,5 +1,6 @@
 """The HTTP route that returns a job's reports. docs/headless.md describes it."""
 
+import json
 from typing import Any
 
 from aiohttp import web
@@ -45,7 +46,19 @@ def _find_job(queue: Any, prompt_id: str) -> tuple[str, Job, dict[str, Any]]:
 
 
 def _describe_origin(job: Job, extra_data: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields that js/jobs.js uses to match the job to a tab and to its graph."""
-    workflow = (extra_data.get("extra_pnginfo") or {}).get("workflow") or {}
-    submission_id = (workflow.get("extra") or {}).get("tag_submission_id")
-    return {"prompt": job.prompt, "workflow_id": workflow.get("id"), "submission_id": submission_id}
+    """Return the fields that the frontend uses to match the job to a tab and to its graph."""
+    workflow = _get_nested_value(extra_data, "extra_pnginfo", "workflow")
+    origin = {
+        "prompt": job.prompt,
+        "workflow_id": _get_nested_value(workflow, "id"),
+        "submission_id": _get_nested_value(workflow, "extra", "tag_submission_id"),
+    }
+    # ComfyUI writes NaN into the prompt for a node that always reruns, and a browser can't parse that.
+    return json.loads(json.dumps(origin), parse_constant=lambda _: None)
+
+
+def _get_nested_value(value: Any, *keys: str) -> Any:
+    """Return None where a key is missing. ComfyUI accepts any JSON value from a client inside `extra_data`."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

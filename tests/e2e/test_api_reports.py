@@ -1,6 +1,7 @@
 """Reports over the real server's websocket and HTTP route."""
 
 import json
+import math
 
 import pytest
 from PIL import Image
@@ -69,6 +70,31 @@ def test_cached_sampler_has_its_report(server, sampler_id):
     assert cached_job.get_events("tag.report") == []
     expected_report = report | {"prompt_id": cached_job.history["prompt"][1], "sampler": sampler_id}
     assert fetch_job(server, cached_job) == {"state": "finished", "reports": [expected_report], "complete": True}
+
+
+@pytest.mark.parametrize(
+    ("png_info", "expected_ids"),
+    [
+        ({"workflow": {"id": "tab", "extra": {"tag_submission_id": "abc"}}}, ["tab", "abc"]),
+        ({"workflow": {"id": "tab", "extra": "text"}}, ["tab", None]),
+        ({"workflow": '{"id": "tab"}'}, [None, None]),
+        ([{"workflow": {"id": "tab"}}], [None, None]),
+    ],
+)
+def test_origin_of_a_job_with_any_png_info(server, png_info, expected_ids):
+    # ComfyUI itself adds such a NaN to a node that always reruns.
+    prompt = {"end": create_node("PreviewAny", source="text") | {"is_changed": [math.nan]}}
+    request = {"prompt": prompt, "extra_data": {"extra_pnginfo": png_info}}
+    prompt_id = server.send_request("POST", "/prompt", json=request)["prompt_id"]
+    server.run_prompt(create_prompt())  # Jobs run in order, so the first one has now ended.
+    try:
+        status = server.send_request("GET", f"/tag/reports/{prompt_id}?origin")
+    finally:
+        # Core's own job list, which the frontend in later tests reads, fails on such an entry.
+        server.send_request("POST", "/history", json={"delete": [prompt_id]})
+    assert [status["workflow_id"], status["submission_id"]] == expected_ids
+    assert status["prompt"]["end"]["inputs"] == {"source": "text"}
+    assert json.dumps(status, allow_nan=False)
 
 
 def test_unknown_job_is_not_found(server):
