@@ -25,7 +25,7 @@ ERROR_LINE_COUNT = 15
 
 def run_setup_command(description: str, *command: str | Path) -> None:
     """Run `command` quietly, and raise with the end of its output if it fails."""
-    print(f"{description}...", flush=True)
+    print(f"{description}...\n", end="", flush=True)  # One write, because installers run in several threads.
     result = subprocess.run(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     )
@@ -110,24 +110,28 @@ def ensure_newest_frontend() -> Path:
     return target
 
 
-def ensure_node_modules() -> str:
-    """Install the JavaScript checks, and return the path of npm."""
+def find_npm() -> str:
     npm = shutil.which("npm")
     if npm is None:
         raise ToolError("npm is not on PATH. The JavaScript checks need Node.js 26 or newer.")
-    run_setup_command("Installing the JavaScript checks", npm, "ci", "--engine-strict", "--no-audit", "--no-fund")
     return npm
 
 
-def ensure_browser(python: Path) -> None:
-    """Install Debian's Chromium as root. Elsewhere, use the one on PATH, or else install Playwright's.
+def install_node_modules() -> None:
+    options = ("--engine-strict", "--no-audit", "--no-fund")
+    run_setup_command("Installing the JavaScript checks", find_npm(), "ci", *options)
 
-    The Debian branch also installs curl and jq, which docs/headless.md uses, and fonts for TAG Sheet's tests.
-    """
-    if shutil.which("apt-get") and Path("/etc/debian_version").exists() and os.geteuid() == 0:
-        if subprocess.run(["dpkg", "--status", *DEBIAN_PACKAGES], capture_output=True).returncode:
-            run_setup_command("Updating the package lists", "apt-get", "update")
-            install = ("install", "--yes", "--no-install-recommends", *DEBIAN_PACKAGES)
-            run_setup_command("Installing Chromium", "apt-get", *install)
-    elif not shutil.which("chromium"):
+
+def ensure_debian_packages() -> None:
+    """As root on Debian, install Chromium, the curl and jq that docs/headless.md uses, and fonts for TAG Sheet."""
+    is_debian_root = shutil.which("apt-get") and Path("/etc/debian_version").exists() and os.geteuid() == 0
+    if is_debian_root and subprocess.run(["dpkg", "--status", *DEBIAN_PACKAGES], capture_output=True).returncode:
+        run_setup_command("Updating the package lists", "apt-get", "update")
+        install = ("install", "--yes", "--no-install-recommends", *DEBIAN_PACKAGES)
+        run_setup_command("Installing Chromium", "apt-get", *install)
+
+
+def ensure_browser(python: Path) -> None:
+    """Install Playwright's Chromium if there is none on PATH."""
+    if not shutil.which("chromium"):
         run_setup_command("Installing Chromium", python, "-m", "playwright", "install", "chromium")
