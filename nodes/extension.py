@@ -6,9 +6,8 @@ from server import PromptServer
 from .guidance import TAGCFGGuider, TAGCFGModelPatch
 from .inspection import TAGInspect
 from .reports.route import register_route
-from .sheet import TAGSheet
 from .step import TAGModelPatch, TAGSampler
-from .sweep import TAGSweep
+from .sweep import TAGSheet, TAGSweep
 from .window import TAGWindow
 
 

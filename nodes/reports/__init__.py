@@ -1,1 +1,1 @@
-"""Words and numbers from the outcomes of a run, and their way to the log, the client and the panel."""
+"""Summarises each run, and sends the summary to the log, the client and the HTTP route."""

@@ -7,16 +7,15 @@ result, and every earlier run of that sampler gave the same reports. Any doubt o
 import hashlib
 import time
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from comfy_execution.graph import DynamicPrompt, TopologicalSort
-from comfy_execution.graph_utils import is_link
+from ..prompt.graph import PromptGraph
+from ..prompt.links import Prompt, is_link
 
 MAX_SAMPLER_RUNS = 2000
+HASH_LENGTH = 16
 
-Prompt = dict[str, Any]
 Report = dict[str, Any]
 
 
@@ -30,8 +29,9 @@ class Job:
 
     def collect_reused_ids(self, include_lazy: bool) -> set[str]:
         """Return the cached nodes that the targets depend on, and the nodes that their results came from."""
-        required_ids = collect_dependencies(self.prompt, self.target_ids, include_lazy)
-        return collect_dependencies(self.prompt, self.cached_ids & required_ids, include_lazy)
+        graph = PromptGraph(self.prompt)
+        required_ids = graph.find_dependencies(self.target_ids, include_lazy=include_lazy)
+        return graph.find_dependencies(self.cached_ids & required_ids, include_lazy=include_lazy)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class ReportArchive:
     def __init__(self) -> None:
         self._runs: deque[SamplerRun] = deque(maxlen=MAX_SAMPLER_RUNS)
         self._last_evicted_time_ms = 0
+        # About 100 bytes for each run. Nothing else tells a cached sampler with a lost report from any other node.
+        self._evicted_hashes: set[str] = set()
 
     def add_reports(self, prompt_id: str, prompt: Prompt, node_id: str, reports: list[Report]) -> None:
         # The iterations of a loop all belong to one node of `prompt`.
@@ -62,6 +64,7 @@ class ReportArchive:
             return
         if len(self._runs) == MAX_SAMPLER_RUNS:
             self._last_evicted_time_ms = self._runs[0].time_ms
+            self._evicted_hashes.add(self._runs[0].input_hash)
         self._runs.append(SamplerRun(prompt_id, node_id, _hash_inputs(prompt, node_id, {}), get_time_ms(), reports))
 
     def find_reports(self, job: Job) -> tuple[dict[str, list[Report]], bool]:
@@ -76,12 +79,13 @@ class ReportArchive:
         is_complete = job.start_time_ms > self._last_evicted_time_ms
         reused_ids = job.collect_reused_ids(include_lazy=False)
         possibly_reused_ids = job.collect_reused_ids(include_lazy=True) - reports.keys()
-        if self._last_evicted_time_ms and any(_has_tag_input(job.prompt, node_id) for node_id in possibly_reused_ids):
-            is_complete = False
         hashes: dict[str, str] = {}
         for node_id in sorted(possibly_reused_ids):
-            matching_runs = earlier_runs.get(_hash_inputs(job.prompt, node_id, hashes), [])
-            candidates = [run.copy_reports(job.prompt_id, node_id) for run in matching_runs]
+            input_hash = _hash_inputs(job.prompt, node_id, hashes)
+            if input_hash in self._evicted_hashes:
+                is_complete = False
+                continue
+            candidates = [run.copy_reports(job.prompt_id, node_id) for run in earlier_runs.get(input_hash, [])]
             # Runs with equal inputs differ if something outside the prompt changed, such as a loaded file.
             is_unambiguous = all(candidate == candidates[0] for candidate in candidates)
             if candidates and is_unambiguous and node_id in reused_ids:
@@ -96,22 +100,6 @@ def get_time_ms() -> int:
     return int(time.time() * 1000)
 
 
-def collect_dependencies(prompt: Prompt, node_ids: Iterable[str], include_lazy: bool = False) -> set[str]:
-    """Return `node_ids` and the nodes upstream. By default, a lazy input, such as a Switch's, is not followed."""
-    graph = TopologicalSort(DynamicPrompt(prompt))
-    for node_id in node_ids:
-        graph.add_node(node_id, include_lazy=include_lazy)
-    return set(graph.pendingNodes)
-
-
-def _has_tag_input(prompt: Prompt, node_id: str) -> bool:
-    return any(is_link(value) and _is_tag_node(prompt, value[0]) for value in prompt[node_id]["inputs"].values())
-
-
-def _is_tag_node(prompt: Prompt, node_id: str) -> bool:
-    return prompt[node_id]["class_type"].startswith("TAG")
-
-
 def _hash_inputs(prompt: Prompt, node_id: str, hashes: dict[str, str]) -> str:
     """Return a hash of the node and of everything upstream in `prompt`. `hashes` memoizes it by node id."""
     if node_id not in hashes:
@@ -120,6 +108,7 @@ def _hash_inputs(prompt: Prompt, node_id: str, hashes: dict[str, str]) -> str:
             for name, value in sorted(prompt[node_id]["inputs"].items())
         ]
         # A report names its TAG node by id, so that id is part of the hash.
-        identity = prompt[node_id]["class_type"], node_id if _is_tag_node(prompt, node_id) else None
-        hashes[node_id] = hashlib.sha256(ascii((identity, inputs)).encode()).hexdigest()
+        class_type = prompt[node_id]["class_type"]
+        identity = class_type, node_id if class_type.startswith("TAG") else None
+        hashes[node_id] = hashlib.sha256(ascii((identity, inputs)).encode()).hexdigest()[:HASH_LENGTH]
     return hashes[node_id]

@@ -3,13 +3,13 @@
 import logging
 from typing import Any
 
-from comfy_execution.graph_utils import is_link
 from comfy_execution.progress import ProgressHandler, add_progress_handler, get_progress_state
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..hooks.rules import Rule
-from .archive import Job, Prompt, collect_dependencies, get_time_ms
+from ..prompt.graph import PromptGraph
+from .archive import Job, get_time_ms
 from .summary import RunResult, Summary, summarize_runs
 
 HANDLER_NAME = "tag reports"
@@ -21,31 +21,20 @@ def get_display_node_id() -> str | None:
     return context and get_progress_state().dynprompt.get_display_node_id(context.node_id)
 
 
-def find_unlabelled_nodes() -> list[str]:
-    """Return the TAG nodes that provably changed the executing TAG Sheet's images, except the Sweep that labels it."""
-    progress = get_progress_state()
-    prompt = progress.dynprompt.get_original_prompt()
+def find_active_nodes(node_id: str) -> set[str]:
+    """Return the TAG nodes that provably changed the result of `node_id`, which the running job has produced."""
     server = getattr(PromptServer, "instance", None)
-    sheet_inputs = prompt.get(get_display_node_id(), {}).get("inputs", {})
-    images, labels = sheet_inputs.get("images"), sheet_inputs.get("labels")
-    if not (server and is_link(images) and is_link(labels) and prompt[labels[0]]["class_type"] == "TAGSweep"):
-        return []
-
-    upstream_ids = collect_dependencies(prompt, [images[0]])
+    if server is None:
+        return set()
+    progress = get_progress_state()
+    graph = PromptGraph(progress.dynprompt.get_original_prompt())
+    target_id = progress.dynprompt.get_display_node_id(node_id)
+    upstream_ids = graph.find_dependencies([target_id], include_lazy=False)
     cached_ids = upstream_ids - progress.nodes.keys()
-    job = Job(progress.prompt_id, prompt, get_time_ms(), cached_ids, [images[0]])
+    job = Job(progress.prompt_id, graph.prompt, get_time_ms(), cached_ids, [target_id])
     reports_by_node, _ = server.tag_reports.find_reports(job)
-    reports = [report for node_id in upstream_ids for report in reports_by_node.get(node_id, ())]
-    active_ids = {report["node"] for report in reports if any(report["changes"])}
-    # The Sweeps of two stages that try the same values share the labels.
-    sweep_settings = _get_settings(prompt, labels[0])
-    return sorted(node_id for node_id in active_ids if _get_settings(prompt, node_id) != sweep_settings)
-
-
-def _get_settings(prompt: Prompt, node_id: str) -> dict[str, Any]:
-    """Return the node's inputs, except its models."""
-    inputs = prompt.get(node_id, {}).get("inputs", {})
-    return {name: value for name, value in inputs.items() if "model" not in name}
+    reports = [report for upstream_id in upstream_ids for report in reports_by_node.get(upstream_id, ())]
+    return {report["node"] for report in reports if any(report["changes"])}
 
 
 def submit_run(rule: Rule, result: RunResult) -> None:

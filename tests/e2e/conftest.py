@@ -14,7 +14,8 @@ expect.set_options(timeout=browser.TIMEOUT_MS)
 
 def create_base_directory(tmp_path_factory, name):
     base_directory = bundled.prepare_base_directory(tmp_path_factory.mktemp(name))
-    shutil.copy(ROOT / "tests" / "support" / "media_nodes.py", base_directory / "custom_nodes")
+    for file_name in ("list_nodes.py", "media_nodes.py"):
+        shutil.copy(ROOT / "tests" / "support" / file_name, base_directory / "custom_nodes")
     return base_directory
 
 

@@ -1,26 +1,14 @@
 """TAG Sweep, TAG Sheet and TAG Inspect under ComfyUI's executor, which zips lists and caches nodes."""
 
-import shutil
-
 import numpy as np
 import pytest
 import torch
 
 from comfyui_tag.nodes.rendering.sheet import render_sheet
 from tools.client import create_node
-from tools.project import ROOT, ToolError, copy_pack
-from tools.server import run_server
+from tools.project import ToolError
 
 LABELS = ["off", "eta 1.2, paper", "eta 1.4, paper"]
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    base_directory = tmp_path_factory.mktemp("lists")
-    copy_pack(base_directory / "custom_nodes" / "comfyui-tag")
-    shutil.copy(ROOT / "tests" / "support" / "list_nodes.py", base_directory / "custom_nodes")
-    with run_server(base_directory) as running_server:
-        yield running_server
 
 
 def create_sampler(**inputs):
@@ -80,6 +68,11 @@ def assert_fails_before_sampling(server, prompt, message):
     assert "sampler" not in [event["data"]["node"] for event in events if event["type"] == "executing"]
 
 
+def assert_sheet_fails(server, prompt, message):
+    with pytest.raises(ToolError, match=f"TAGSheet failed: TAGSheet: {message}"):
+        server.run_prompt(prompt)
+
+
 @pytest.fixture(scope="module")
 def single_runs(server):
     return render_single_runs(server, create_prompt())
@@ -98,27 +91,26 @@ def create_list_prompt(input_name, item_count):
 
 @pytest.mark.parametrize("input_name", ["positive", "latent_image", "seed", "cfg"])
 def test_list_is_accepted_with_one_item_and_rejected_with_two(server, single_runs, input_name):
-    """The Sweep's own inputs are equal in both prompts, so the second also checks its cache key."""
     assert_sheet_equals(server, create_list_prompt(input_name, 1), single_runs, LABELS, off_indices=[0])
-    message = rf"TAGSweep: input {input_name} of KSampler #sampler is a list from \w+ #list"
-    assert_fails_before_sampling(server, create_list_prompt(input_name, 2), message)
+    message = rf"input {input_name} of KSampler #sampler is a list from \w+ #list"
+    for _ in ("sampled", "cached"):
+        assert_sheet_fails(server, create_list_prompt(input_name, 2), message)
 
 
 def test_single_item_list_keeps_the_results_cached(server):
     server.run_prompt(create_list_prompt("seed", 1))
     (cached,) = server.run_prompt(create_list_prompt("seed", 1)).get_events("execution_cached")
-    assert {"sweep", "sampler"} <= set(cached["nodes"])
+    assert {"sweep", "sampler", "sheet"} <= set(cached["nodes"])
 
 
 @pytest.mark.parametrize(("seeds", "cfgs", "input_name"), [("1 2 3", "3", "seed"), ("1", "3 4 5 6", "cfg")])
-def test_each_of_several_lists_is_checked_without_a_sheet(server, seeds, cfgs, input_name):
+def test_each_of_several_lists_is_checked(server, seeds, cfgs, input_name):
     prompt = create_prompt(
         seeds=create_node("NumberList", text=seeds),
         cfgs=create_node("NumberList", text=cfgs),
         sampler=create_sampler(seed=["seeds", 0], cfg=["cfgs", 1]),
-        show=create_node("PreviewImage", images=["decode", 0]),
     )
-    assert_fails_before_sampling(server, prompt, f"input {input_name} of KSampler #sampler")
+    assert_sheet_fails(server, prompt, f"input {input_name} of KSampler #sampler")
 
 
 def test_list_file_that_grows_is_rejected(server, tmp_path):
@@ -127,17 +119,12 @@ def test_list_file_that_grows_is_rejected(server, tmp_path):
     path.write_text("1")
     server.run_prompt(prompt)
     path.write_text("1 2")
-    assert_fails_before_sampling(server, prompt, "input seed of KSampler #sampler is a list from FileNumberList")
+    assert_sheet_fails(server, prompt, "input seed of KSampler #sampler is a list from FileNumberList")
 
 
 @pytest.mark.parametrize(
     ("second_inputs", "list_node", "message"),
     [
-        (
-            {"model": ["model", 0], "seed": ["list", 0]},
-            create_node("NumberList", text="1 2"),
-            "input seed of KSampler #second_sampler is a list from NumberList #list",
-        ),
         (
             {"latent_image": ["list", 0]},
             create_node("RebatchLatents", latents=["sampler", 0], batch_size=1),
@@ -146,10 +133,27 @@ def test_list_file_that_grows_is_rejected(server, tmp_path):
         ({"model": ["list", 0]}, create_sweep(values="1.1 1.3"), "Use one TAG Sweep, with second_model"),
         ({"model": ["list", 0]}, create_sweep(model=["sweep", 0]), "Use one TAG Sweep, with second_model"),
     ],
-    ids=["seeds", "rebatched results", "different Sweep", "chained Sweep"],
+    ids=["rebatched results", "different Sweep", "chained Sweep"],
 )
-def test_list_at_a_second_stage_is_rejected(server, second_inputs, list_node, message):
-    assert_fails_before_sampling(server, create_two_stage_prompt(second_inputs, list=list_node), message)
+def test_conflict_that_the_prompt_shows_is_rejected_before_sampling(server, second_inputs, list_node, message):
+    server.run_prompt(create_prompt())  # This caches the Sweep, whose own inputs don't change.
+    prompt = create_two_stage_prompt(second_inputs, list=list_node, sampler=create_sampler(seed=5))
+    assert_fails_before_sampling(server, prompt, f"TAGSweep: .*{message}")
+
+
+def test_list_at_a_stage_without_the_sweep_is_rejected(server):
+    second_inputs = {"model": ["model", 0], "seed": ["list", 0]}
+    prompt = create_two_stage_prompt(second_inputs, list=create_node("NumberList", text="1 2"))
+    assert_sheet_fails(server, prompt, "input seed of KSampler #second_sampler is a list from NumberList #list")
+
+
+def test_list_in_another_branch_is_ignored(server, single_runs):
+    prompt = create_prompt(
+        list=create_node("NumberList", text="1 2"),
+        other_sampler=create_sampler(seed=["list", 0]),
+        other_output=create_node("PreviewAny", source=["other_sampler", 0]),
+    )
+    assert_sheet_equals(server, prompt, single_runs, LABELS, off_indices=[0])
 
 
 def test_two_stages_may_share_a_sweep_or_have_equal_sweeps(server):
@@ -168,7 +172,7 @@ def test_list_that_never_runs_is_ignored(server, single_runs):
     )
     assert_sheet_equals(server, prompt, single_runs, LABELS, off_indices=[0])
     prompt["switch"]["inputs"]["selected"] = "second"
-    assert_fails_before_sampling(server, prompt, "input seed of KSampler #sampler is a list from NumberList")
+    assert_sheet_fails(server, prompt, "input seed of KSampler #sampler is a list from NumberList")
 
 
 def test_list_of_models_into_the_sweep_gives_each_model_its_own_off(server):
@@ -195,10 +199,19 @@ def test_edited_labels_keep_the_comparison_with_off(server, single_runs):
     assert_sheet_equals(server, prompt, single_runs, [f"off: {label}" for label in LABELS], off_indices=[0])
 
 
-def test_sweep_labels_on_other_images_are_rejected(server):
-    sampler = create_sampler(model=["model", 0], seed=["list", 0])
-    with pytest.raises(ToolError, match="labels come from a TAG Sweep, but images don't"):
-        server.run_prompt(create_prompt(list=create_node("NumberList", text="1 2 3"), sampler=sampler))
+@pytest.mark.parametrize("labels", [["sweep", 1], ["edit", 0]], ids=["plain", "edited"])
+@pytest.mark.parametrize(
+    "sampler_inputs", [{"model": ["model", 0], "seed": ["list", 0]}, {"model": ["other", 0]}], ids=["seeds", "Sweep"]
+)
+def test_sweep_labels_on_other_images_are_rejected(server, labels, sampler_inputs):
+    prompt = create_prompt(
+        list=create_node("NumberList", text="1 2 3"),
+        other=create_sweep(values="1.1 1.3"),
+        sampler=create_sampler(**sampler_inputs),
+        edit=create_node("StringConcatenate", string_a="TAG", string_b=["sweep", 1], delimiter=" "),
+        sheet=create_node("TAGSheet", images=["decode", 0], labels=labels),
+    )
+    assert_sheet_fails(server, prompt, "labels come from a TAG Sweep, but images don't")
 
 
 @pytest.mark.parametrize(("output_index", "part_name"), [(2, "radial"), (3, "tangential")])

@@ -87,7 +87,7 @@ def test_second_rule_and_second_stage():
     ("inputs", "message"),
     [
         ({"values": " ,"}, "values .*is empty"),
-        ({"values": "6"}, "values .*from 0 to 5"),
+        ({"values": "7"}, "values must hold numbers from 0 to 5 for eta, but holds '7'"),
         ({"values": "2.5", "rule": "radial, auto"}, "values .*from 0 to 2"),
         ({"values": "1,1,1,2,1,3"}, "values is ambiguous"),
         ({"values": 1.1}, "values must be text"),
@@ -98,6 +98,14 @@ def test_second_rule_and_second_stage():
 def test_invalid_input_is_rejected(inputs, message):
     with pytest.raises(ValueError, match=f"TAGSweep: {message}"):
         call_node("TAGSweep", model=Graph().model, **inputs)
+
+
+def test_queue_time_error_gives_the_range_of_each_parameter():
+    """The rule is unknown there, and the widest range alone would allow an eta of 7."""
+    assert NODES["TAGSweep"].validate_inputs(values="25") == (
+        "TAGSweep: values must hold numbers from 0 to 5 for eta or from 0 to 20 for strength or from 0 to 2 for "
+        "radial, but holds '25'."
+    )
 
 
 def test_compare_is_a_search_alias():

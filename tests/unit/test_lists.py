@@ -2,7 +2,11 @@ import random
 
 import pytest
 
-from comfyui_tag.nodes.lists import parse_numbers
+from comfyui_tag.nodes.prompt.number_lists import parse_numbers
+
+
+def parse_values(text):
+    return parse_numbers("values", text, 0, 5, "numbers from 0 to 5")
 
 
 @pytest.mark.parametrize(
@@ -20,7 +24,7 @@ from comfyui_tag.nodes.lists import parse_numbers
     ],
 )
 def test_typed_formats_give_the_same_numbers(text):
-    assert parse_numbers("values", text, 0, 5) == [1.1, 1.25, 2]
+    assert parse_values(text) == [1.1, 1.25, 2]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -29,7 +33,7 @@ def test_any_mix_of_separators(seed):
     numbers = [value / 100 for value in generator.sample(range(500), 64)]
     separators = [",", ", ", " ", ";", " ; ", "\n"]
     text = "".join(f"{number}{generator.choice(separators)}" for number in numbers)
-    assert parse_numbers("values", text, 0, 5) == numbers
+    assert parse_values(text) == numbers
 
 
 @pytest.mark.parametrize(
@@ -54,13 +58,13 @@ def test_any_mix_of_separators(seed):
 )
 def test_error_names_the_cause(text, message):
     with pytest.raises(ValueError, match=f"^values .*{message}"):
-        parse_numbers("values", text, 0, 5)
+        parse_values(text)
 
 
 def test_commas_between_integers():
-    assert parse_numbers("values", "1,2,3", 0, 5) == [1, 2, 3]
-    assert parse_numbers("values", "3,2,1,0", 0, 5) == [3, 2, 1, 0]
-    assert parse_numbers("values", "1, 1, 1, 2, 1, 3", 0, 5) == [1, 2, 3]
-    assert parse_numbers("steps", "1,5", 1, 5, integers=True) == [1, 5]
+    assert parse_values("1,2,3") == [1, 2, 3]
+    assert parse_values("3,2,1,0") == [3, 2, 1, 0]
+    assert parse_values("1, 1, 1, 2, 1, 3") == [1, 2, 3]
+    assert parse_numbers("steps", "1,5", 1, 5, "whole numbers", integers=True) == [1, 5]
     with pytest.raises(ValueError, match="whole numbers"):
-        parse_numbers("steps", "1.5", 1, 5, integers=True)
+        parse_numbers("steps", "1.5", 1, 5, "whole numbers", integers=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..project import ToolError
 from .definitions import InputDefinition, NodeDefinition
-from .graph import NodeInput, is_link
+from .graph import NodeInput, links
 from .workflow import Workflow
 
 TAG_INPUT_NAMES = ("eta", "radial", "mode", "strength", "scaling")
@@ -31,7 +31,7 @@ def _convert_value(name: str, text: str, definition: InputDefinition) -> float |
 
 
 def _format_value(value: Any) -> str:
-    if is_link(value):
+    if links.is_link(value):
         return f"from node {value[0]}"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 

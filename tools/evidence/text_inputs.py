@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..client import Prompt
 from ..project import ToolError
 from .definitions import NodeDefinition
-from .graph import NodeInput, get_links
+from .graph import NodeInput, links
 
 # The last two are the wildcard types of switches and reroutes.
 CONDITIONING_TYPES = ("CONDITIONING", "*", "COMFY_MATCHTYPE_V3")
@@ -54,11 +54,11 @@ class TextInputFinder:
         """Return the source node's id for each linked input of `node_id` that can carry conditioning."""
         inputs = self.definitions[node_id].inputs
         return {
-            name: link.source_id
-            for name, link in get_links(self.nodes, node_id).items()
+            name: link.node_id
+            for name, link in links.get_input_links(self.nodes, node_id).items()
             # A node with a variable number of inputs doesn't declare them.
             if name not in inputs or inputs[name].type in CONDITIONING_TYPES
-            if self.definitions[link.source_id].get_output_type(link.output_index) in CONDITIONING_TYPES
+            if self.definitions[link.node_id].get_output_type(link.output_index) in CONDITIONING_TYPES
         }
 
     def _get_text_names(self, node_id: str, is_selected: bool) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..client import Prompt, create_node
 from ..project import ToolError
 from .files import read_workflow
-from .graph import Link, NodeInput, extract_subgraph, get_links
+from .graph import NodeInput, extract_subgraph, links
 
 TAG_CLASS_TYPES = ("TAGModelPatch", "TAGSampler", "TAGCFGModelPatch", "TAGCFGGuider")
 SEED_NAMES = ("seed", "noise_seed")
@@ -36,14 +36,14 @@ def assign_seeds(prompts: Sequence[str], seed_count: int) -> list[SeededPrompt]:
     return seeded_prompts
 
 
-def _find_final_images(nodes: Prompt) -> Link | None:
+def _find_final_images(nodes: Prompt) -> links.Link | None:
     """Return the link to the most downstream images, preferring saved ones to previewed ones."""
 
     def rank_consumer(node_id: str) -> tuple[bool, int]:
         return "Preview" not in nodes[node_id]["class_type"], len(extract_subgraph(nodes, node_id))
 
-    consumer_ids = [node_id for node_id in nodes if "images" in get_links(nodes, node_id)]
-    return get_links(nodes, max(consumer_ids, key=rank_consumer))["images"] if consumer_ids else None
+    consumer_ids = [node_id for node_id in nodes if "images" in links.get_input_links(nodes, node_id)]
+    return links.get_input_links(nodes, max(consumer_ids, key=rank_consumer))["images"] if consumer_ids else None
 
 
 class Workflow:
@@ -55,11 +55,12 @@ class Workflow:
             raise ToolError(f"The workflow {path} saves no image. Add a Save Image.")
         self.images_link = images_link
         self.is_video = any(
-            get_links(nodes, node_id).get("images") == images_link and FRAME_RATE_NAMES & node["inputs"].keys()
+            links.get_input_links(nodes, node_id).get("images") == images_link
+            and FRAME_RATE_NAMES & node["inputs"].keys()
             for node_id, node in nodes.items()
         )
         # The workflow's own output nodes are dropped, because they would fill the server's disk.
-        self.nodes = extract_subgraph(nodes, images_link.source_id)
+        self.nodes = extract_subgraph(nodes, images_link.node_id)
         self.tag_node_ids = {node_id for node_id, node in self.nodes.items() if node["class_type"] in TAG_CLASS_TYPES}
         if not self.tag_node_ids:
             raise ToolError(f"The workflow {path} has no TAG node before its saved image. Add a TAG Model Patch.")

@@ -7,11 +7,11 @@ import comfy.model_management
 import torch
 from torch import Tensor
 
-from .core import split_update
-from .core.geometry import TINY, compute_inner_product, promote_to_float32
-from .hooks.prediction import Prediction
-from .hooks.schedule import Schedule
-from .hooks.step_tracker import StepTracker
+from ..core import split_update
+from ..core.geometry import TINY, compute_inner_product, promote_to_float32
+from ..hooks.prediction import Prediction
+from ..hooks.schedule import Schedule
+from ..hooks.step_tracker import StepTracker
 
 PART_NAMES = ("radial", "tangential")
 

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
-from . import guidance, lists, step
-from .attach import patch_model
-from .base import ValidatedNode, create_schema, create_window_input, filter_supported_kwargs
-from .core import Window
-from .hooks.rules import STEP_RULE_BY_MODE, CFGRule, Rule
+from .. import guidance, step
+from ..attach import patch_model
+from ..base import ValidatedNode, create_schema, create_window_input, filter_supported_kwargs
+from ..core import Window
+from ..hooks.rules import STEP_RULE_BY_MODE, CFGRule, Rule
+from ..prompt.graph import get_running_node
+from ..prompt.number_lists import MAX_VALUE_COUNT, parse_numbers
+from ..reports.delivery import get_display_node_id
 from .labels import OffLabel
-from .list_guard import ListProbe, compute_conflict_fingerprint, create_guarded_output
-from .reports.delivery import get_display_node_id
+from .list_conflicts import SWEEP_CLASS_TYPE, find_list_conflicts
 
 
 class SweptParameter(NamedTuple):
@@ -37,11 +39,22 @@ DEFAULT_SECOND_RULE = "step rule, paper"
 def _parse_values(input_name: str, text: str, choice: str | None) -> list[float]:
     """`choice` is None at queue time, where only `values` is validated."""
     parameters = [PARAMETER_BY_CHOICE[choice]] if choice else PARAMETER_BY_CHOICE.values()
-    maximum = max(parameter.maximum for parameter in parameters)
-    numbers = lists.parse_numbers(input_name, text, 0, maximum)
+    maximum_by_name = {parameter.name: parameter.maximum for parameter in parameters}
+    allowed = "numbers " + " or ".join(f"from 0 to {maximum:g} for {name}" for name, maximum in maximum_by_name.items())
+    numbers = parse_numbers(input_name, text, 0, max(maximum_by_name.values()), allowed)
     if input_name == "values" and not numbers:
-        raise ValueError(f"values must hold at least one number from 0 to {maximum:g}, but is empty.")
+        raise ValueError(f"values must hold {allowed}, but is empty.")
     return numbers
+
+
+def _find_certain_conflicts() -> list[str]:
+    """Return a message for each list conflict of the running Sweep that the prompt shows. TAG Sheet checks the rest."""
+    running_node = get_running_node(SWEEP_CLASS_TYPE)
+    if running_node is None:
+        return []
+    graph, sweep_id = running_node
+    conflicts = find_list_conflicts(graph, sweep_id, graph.find_required_nodes())
+    return [conflict.message for conflict in conflicts if conflict.is_certain]
 
 
 def _create_label(rule: Rule) -> str:
@@ -72,7 +85,7 @@ def _create_inputs() -> list[Any]:
             "values",
             default="1.05, 1.1, 1.2",
             multiline=True,
-            tooltip=f"Up to {lists.MAX_VALUE_COUNT} values of eta, radial or strength, with commas, spaces, semicolons "
+            tooltip=f"Up to {MAX_VALUE_COUNT} values of eta, radial or strength, with commas, spaces, semicolons "
             "or new lines between them. Write decimals with a point. For radial, try 0.97, 0.985, 1. Off is always "
             "added, and each value costs a whole run.",
         ),
@@ -110,12 +123,11 @@ class TAGSweep(ValidatedNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return create_schema(
-            "TAGSweep",
+            SWEEP_CLASS_TYPE,
             "Sweep",
             aliases=["compare", "TAG compare"],
             description="Makes the same image once with TAG off and once for each value, so that you can compare them "
             "by eye. A TAG Sheet gathers them.",
-            enable_expand=True,
             inputs=_create_inputs(),
             outputs=[
                 io.Model.Output(is_output_list=True, tooltip="One model for each value, off first. For any sampler."),
@@ -136,16 +148,13 @@ class TAGSweep(ValidatedNode):
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> str:
-        return compute_conflict_fingerprint()
+        # The conflicts lie downstream, so the cache key doesn't otherwise cover them.
+        return " ".join(_find_certain_conflicts())
 
     @classmethod
-    def execute(cls, values: str | ListProbe, **inputs: Any) -> io.NodeOutput:
-        if isinstance(values, ListProbe):
-            return values.check_item()
-        return cls.patch_models(values=values, **inputs)
-
-    @classmethod
-    def patch_models(cls, model: Any, second_model: Any = None, **settings: Any) -> io.NodeOutput:
+    def execute(cls, model: Any, second_model: Any = None, **settings: Any) -> io.NodeOutput:
+        if conflict_messages := _find_certain_conflicts():
+            raise ValueError(f"TAGSweep: {conflict_messages[0]}")
         rules = cls.create_rules(**settings)
         models = [patch_model(model, rule) for rule in rules]
         if second_model is None:
@@ -153,7 +162,7 @@ class TAGSweep(ValidatedNode):
             second_models = [ExecutionBlocker(message)]
         else:
             second_models = [patch_model(second_model, rule) for rule in rules]
-        return create_guarded_output(models, [_create_label(rule) for rule in rules], second_models)
+        return io.NodeOutput(models, [_create_label(rule) for rule in rules], second_models)
 
     @classmethod
     def create_rules(

@@ -11,8 +11,13 @@ COMMA_SEPARATED_INTEGERS = re.compile(r"[+-]?\d+(,\d+)+")
 LEADING_ZERO_AFTER_COMMA = re.compile(r",0\d+(,|$)")
 
 
-def parse_numbers(name: str, text: str, minimum: float, maximum: float, *, integers: bool = False) -> list[float]:
-    """Return the distinct numbers of `text` in order. Raise a ValueError that names the input `name` and the cause."""
+def parse_numbers(
+    name: str, text: str, minimum: float, maximum: float, allowed: str, *, integers: bool = False
+) -> list[float]:
+    """Return the distinct numbers of `text` in order. Raise a ValueError that names the input `name` and the cause.
+
+    `allowed` describes the valid numbers in that error. At queue time, `maximum` may be only an upper bound on them.
+    """
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(f"{name} has {len(text)} characters; the maximum is {MAX_TEXT_LENGTH}.")
     # NFKC converts the full-width digits and separators of East Asian keyboards to ASCII.
@@ -30,7 +35,6 @@ def parse_numbers(name: str, text: str, minimum: float, maximum: float, *, integ
     for token in tokens:
         is_in_range = NUMBER.fullmatch(token) and minimum <= float(token) <= maximum
         if not is_in_range or (integers and not float(token).is_integer()):
-            allowed = f"{'whole numbers' if integers else 'numbers'} from {minimum:g} to {maximum:g}"
             raise ValueError(f"{name} must hold {allowed}, but holds {token[:MAX_SHOWN_LENGTH]!r}.")
     return list(dict.fromkeys(map(float, tokens)))
 

@@ -10,21 +10,28 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from comfy_extras.nodes_custom_sampler import SamplerCustomAdvanced
 from torch import Tensor
 
-from . import lists
-from .attach import wrap_sampler
-from .base import ValidatedNode, create_schema
-from .hooks.schedule import Schedule
+from ..attach import wrap_sampler
+from ..base import ValidatedNode, create_schema
+from ..hooks.schedule import Schedule
+from ..prompt.number_lists import MAX_VALUE_COUNT, parse_numbers
+from ..rendering.plot import render_plot
 from .recorder import PART_NAMES, Recorder
-from .rendering.plot import render_plot
 
 MAX_STEP_COUNT = 10000  # As in KSampler.
 DEFAULT_SELECTION_COUNT = 4
 PART_BY_OUTPUT_INDEX = dict(enumerate(PART_NAMES, 2))  # After SamplerCustomAdvanced's two outputs.
 
 
-def _select_steps(text: str, step_count: int) -> list[int]:
-    step_count = max(step_count, 1)
-    if numbers := lists.parse_numbers("steps", text, 1, step_count, integers=True):
+def _parse_steps(text: str, sigmas: Tensor | None) -> list[float]:
+    """`sigmas` is None at queue time."""
+    last_step = MAX_STEP_COUNT if sigmas is None else max(len(sigmas) - 1, 1)
+    allowed = f"whole numbers from 1 to {'the last step' if sigmas is None else last_step}"
+    return parse_numbers("steps", text, 1, last_step, allowed, integers=True)
+
+
+def _select_steps(text: str, sigmas: Tensor) -> list[int]:
+    step_count = max(len(sigmas) - 1, 1)
+    if numbers := _parse_steps(text, sigmas):
         return sorted(map(int, numbers))
     return sorted({1 + step_count * index // DEFAULT_SELECTION_COUNT for index in range(DEFAULT_SELECTION_COUNT)})
 
@@ -48,7 +55,7 @@ def _create_inputs() -> list[Any]:
         io.String.Input(
             "steps",
             default="",
-            tooltip=f"Up to {lists.MAX_VALUE_COUNT} steps whose parts to keep, counted from 1, such as 1, 5, 10. Empty "
+            tooltip=f"Up to {MAX_VALUE_COUNT} steps whose parts to keep, counted from 1, such as 1, 5, 10. Empty "
             f"picks {DEFAULT_SELECTION_COUNT}, evenly spread. The paper shows the first step and the middle one.",
         ),
     ]
@@ -88,7 +95,7 @@ class TAGInspect(ValidatedNode):
     @classmethod
     def validate_combination(cls, values: dict[str, Any]) -> None:
         if "steps" in values:
-            _select_steps(values["steps"], len(values["sigmas"]) - 1 if "sigmas" in values else MAX_STEP_COUNT)
+            _parse_steps(values["steps"], values.get("sigmas"))
 
     @classmethod
     def validate_inputs(cls, steps: str | None = None) -> bool | str:
@@ -99,7 +106,7 @@ class TAGInspect(ValidatedNode):
         cls, noise: Any, guider: Any, sampler: Any, sigmas: Tensor, latent_image: Any, steps: str
     ) -> io.NodeOutput:
         cls.validate_values(steps=steps, sigmas=sigmas)
-        selected_steps = _select_steps(steps, len(sigmas) - 1)
+        selected_steps = _select_steps(steps, sigmas)
         recorder = Recorder(Schedule(sigmas, guider.model_patcher), selected_steps)
         result = SamplerCustomAdvanced.execute(noise, guider, wrap_sampler(sampler, recorder), sigmas, latent_image)
         output, denoised_output = result.args
