@@ -9,6 +9,11 @@ MID_GRAY = 0.5
 NEIGHBORHOOD_SIDE = 3
 
 
+def quantize_images(images: Tensor) -> Tensor:
+    """Return `images` at the 8-bit levels that SaveImage writes. It truncates and doesn't round."""
+    return (images * MAX_LEVEL).clamp_(0, MAX_LEVEL).floor_().float().div_(MAX_LEVEL)
+
+
 def composite_alpha(images: Tensor, background: Tensor | float = MID_GRAY) -> Tensor:
     """Return the color channels in [0, 1], over `background` if `images` has an alpha channel."""
     images = images.float().clamp(0, 1)
@@ -38,10 +43,8 @@ def compute_contrast(images: Tensor) -> Tensor:
 def compute_clipped_fraction(images: Tensor) -> Tensor:
     """Return the fraction of each image's color values that are visible and that SaveImage writes as 0 or 255."""
     fractions = []
-    for image in images:
-        # SaveImage truncates and doesn't round, so every level below 1 becomes 0.
-        levels = image * MAX_LEVEL
-        is_clipped = (levels[..., :3] < 1) | (levels[..., :3] >= MAX_LEVEL)
-        is_visible = (levels[..., 3:] >= 1).all(-1, keepdim=True)
+    for image in map(quantize_images, images):
+        is_clipped = (image[..., :3] == 0) | (image[..., :3] == 1)
+        is_visible = (image[..., 3:] > 0).all(-1, keepdim=True)
         fractions.append((is_clipped & is_visible).float().mean())
     return torch.stack(fractions)

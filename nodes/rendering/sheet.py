@@ -1,22 +1,20 @@
 """Renders a grid of labelled images for each frame, with a caption of metrics under each image."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from .canvas import BACKGROUND_LEVEL, Canvas
+from .captions import LONGEST_CAPTION, FrameMetrics, format_caption, measure_frame
 from .fonts import select_glyphs
 from .layout import GAP, MAX_IMAGE_SIDE, Layout, Text, fit_layout
-from .metrics import MAX_LEVEL, composite_alpha, compute_clipped_fraction, compute_contrast, compute_fine_detail
+from .metrics import MAX_LEVEL, composite_alpha
 from .text import draw_line
 
 LABEL_BACKGROUND_LEVEL = 72  # Separates a label from the caption of the tile above.
-LONGEST_CAPTION = "fine detail +000.0%, contrast +000.0%, clipped 000.0%"
 BASELINE_FRACTION = 0.77  # Of the line height.
-RELATIVE_METRICS = {"fine detail": compute_fine_detail, "contrast": compute_contrast}
-MIN_REFERENCE_VALUE = 1e-6  # Below this, a metric of off is the rounding error of a flat image.
 CHECKER_LEVELS = (112, 144)
 CHECKER_SIDE = 16
 
@@ -34,34 +32,19 @@ def render_sheet(
     longest_caption = select_glyphs(LONGEST_CAPTION if has_captions else "")
     layout = fit_layout(label_texts, longest_caption, frame_count, height, width, max_tile_side)
     sheet = torch.full((frame_count, layout.height, layout.width, 3), BACKGROUND_LEVEL / MAX_LEVEL)
-    off_frames = None
+    off_metrics: Sequence[FrameMetrics | None] = [None] * frame_count
     for index, (image, label) in enumerate(zip(images, label_texts, strict=True)):
         frames = image.split(1)
         top, left = layout.compute_cell_origin(index)
         cell = sheet[:, top : top + layout.cell_height, left : left + layout.cell_width]
         cell[:, : layout.label_height] = _render_text(layout, label, layout.label_height, LABEL_BACKGROUND_LEVEL)
         _draw_tile(cell, layout, frames)
-        is_off = index in off_indices
         if has_captions:
-            _draw_captions(cell, layout, frames, None if is_off else off_frames)
-        if is_off:
-            off_frames = frames
+            metrics = [measure_frame(frame) for frame in frames]
+            if index in off_indices:
+                off_metrics = metrics
+            _draw_captions(cell, layout, map(format_caption, metrics, off_metrics))
     return sheet
-
-
-def format_caption(frame: Tensor, off_frame: Tensor | None) -> str:
-    """Return the metrics of `frame`. `off_frame` is the same frame without TAG."""
-    clipped = f"clipped {compute_clipped_fraction(frame).item():.1%}"
-    if off_frame is None:
-        return clipped
-    if torch.equal(frame, off_frame):
-        return "same as off"
-    changes = [
-        f"{name} {compute_metric(frame).item() / off_value - 1:+.1%}"
-        for name, compute_metric in RELATIVE_METRICS.items()
-        if (off_value := compute_metric(off_frame).item()) > MIN_REFERENCE_VALUE
-    ]
-    return ", ".join([*changes, clipped])
 
 
 def _draw_tile(cell: Tensor, layout: Layout, frames: Sequence[Tensor]) -> None:
@@ -82,9 +65,8 @@ def _create_checkerboard(height: int, width: int) -> Tensor:
     return torch.tensor(CHECKER_LEVELS)[(rows + columns) % 2] / MAX_LEVEL
 
 
-def _draw_captions(cell: Tensor, layout: Layout, frames: Sequence[Tensor], off_frames: Sequence[Tensor] | None) -> None:
-    for index, frame in enumerate(frames):
-        caption = select_glyphs(format_caption(frame, off_frames[index] if off_frames else None))
+def _draw_captions(cell: Tensor, layout: Layout, captions: Iterable[str]) -> None:
+    for index, caption in enumerate(map(select_glyphs, captions)):
         cell[index, -layout.caption_height :] = _render_text(layout, caption, layout.caption_height, BACKGROUND_LEVEL)
 
 

@@ -6,9 +6,10 @@ from scipy.ndimage import uniform_filter
 
 from comfyui_tag.nodes.rendering import fonts, text
 from comfyui_tag.nodes.rendering.canvas import Canvas
+from comfyui_tag.nodes.rendering.captions import LONGEST_CAPTION, format_caption, measure_frame
 from comfyui_tag.nodes.rendering.layout import fit_layout
 from comfyui_tag.nodes.rendering.metrics import compute_contrast, compute_fine_detail
-from comfyui_tag.nodes.rendering.sheet import LONGEST_CAPTION, format_caption, render_sheet
+from comfyui_tag.nodes.rendering.sheet import render_sheet
 
 MARGIN = 13
 FONT_FILE_BY_ALPHABET = {
@@ -107,17 +108,31 @@ def test_lines_break_between_phrases_where_they_can():
     assert list(map(join_characters, lines)) == ["contrast +1.0%,", "clipped 100.0%"]
 
 
+def create_caption(frame, off_frame):
+    return format_caption(measure_frame(frame), measure_frame(off_frame))
+
+
+def create_stripes(low_level, high_level):
+    return (torch.tensor([low_level, high_level]) / 255).repeat(150).view(1, 10, 10, 3)
+
+
 def test_captions():
-    off = torch.tensor([0.25, 0.75]).repeat(150).view(1, 10, 10, 3)
-    assert format_caption(off, None) == "clipped 0.0%"
-    assert format_caption(off.clone(), off) == "same as off"
-    assert format_caption(0.5 + (off - 0.5) * 1.2, off) == "fine detail +20.0%, contrast +20.0%, clipped 0.0%"
-    assert format_caption(off.round(), off) == "fine detail +100.0%, contrast +100.0%, clipped 100.0%"
-    assert format_caption(off, torch.full_like(off, 0.3)) == "clipped 0.0%"
-    # The same values in two flat halves: the residual is 1/6 on 2 of 8 rows, and in off it is 1/3 everywhere.
+    off = create_stripes(100, 150)
+    off_metrics = measure_frame(off)
+    assert format_caption(off_metrics, None) == format_caption(off_metrics, off_metrics) == "clipped 0.0%"
+    assert create_caption(off, off) == "same as off"
+    assert create_caption(create_stripes(95, 155), off) == "fine detail +20.0%, contrast +20.0%, clipped 0.0%"
+    assert create_caption(create_stripes(0, 100), off) == "fine detail +100.0%, contrast +100.0%, clipped 50.0%"
+    assert create_caption(off, create_stripes(77, 77)) == "clipped 0.0%"
+    assert create_caption(create_stripes(0, 100)[:, :2], off[:, :2]) == "contrast +100.0%, clipped 50.0%"
+    # The same values in two flat halves. The residual is 50/3 on 2 of 8 rows, and in off it is 100/3 everywhere.
     halves = off.flatten().sort().values.view_as(off)
-    assert format_caption(halves, off) == "fine detail -75.0%, contrast +0.0%, clipped 0.0%"
-    assert format_caption(off[:, :2].round(), off[:, :2]) == "contrast +100.0%, clipped 100.0%"
+    assert create_caption(halves, off) == "fine detail -75.0%, contrast +0.0%, clipped 0.0%"
+
+
+def test_caption_measures_the_levels_of_the_saved_file():
+    caption = create_caption(create_stripes(100.9, 103.1), create_stripes(100.1, 102.9))
+    assert caption == "fine detail +50.0%, contrast +50.0%, clipped 0.0%"
 
 
 @pytest.mark.parametrize("channel_count", [3, 4])
