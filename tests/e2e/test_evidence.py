@@ -176,6 +176,17 @@ def test_resumed_run_samples_only_what_is_missing(run_evidence, server, capsys):
     assert (len(read_jobs(1)), len(read_jobs(2))) == (6, 4)
 
 
+def test_numbers_written_as_text_are_read_as_numbers(run_evidence):
+    nodes = create_workflow()
+    nodes["5"]["inputs"] |= {"eta": "1.10", "radial": "1.0"}
+    nodes["distilled"] = create_node("KSampler", **nodes["6"]["inputs"] | {"cfg": "1"})
+    nodes["6"]["inputs"] |= {"latent_image": ["distilled", 0], "denoise": 0.5}
+    save_workflow(nodes)
+    Path("prompts.txt").write_text("a fox")
+    assert list(run_evidence("--setting", "cfg=3")) == ["off", "off, cfg 3", "eta 1.1, mode auto"]
+    assert [float(job["distilled"]["inputs"]["cfg"]) for job in read_jobs().values()] == [1, 1, 1]
+
+
 def test_table_prints_to_an_ascii_stdout(run_evidence, monkeypatch):
     monkeypatch.setattr(sys, "stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     with pytest.raises(SystemExit) as exit_info:

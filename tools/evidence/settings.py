@@ -66,7 +66,14 @@ class SettingParser:
         if name != "cfg":
             return [node_input for node_input in inputs if node_input.node_id in self.workflow.tag_node_ids]
         # A stage at cfg 1 beside a guided one is usually distilled, and guidance would break it.
-        return [node_input for node_input in inputs if self.workflow.get_value(node_input) != 1] or inputs
+        return [node_input for node_input in inputs if self._get_value(node_input) != 1] or inputs
+
+    def _get_value(self, node_input: NodeInput) -> Any:
+        """Return the workflow's value. A number may be text, which ComfyUI converts and `jq --arg` writes."""
+        value = self.workflow.get_value(node_input)
+        with suppress(TypeError, ValueError):
+            return float(value)
+        return value
 
     def _assign_inputs(self, values: Values) -> dict[NodeInput, Any]:
         return {node_input: value for name, value in values.items() for node_input in self._find_inputs(name)}
@@ -96,7 +103,7 @@ class SettingParser:
 
     def _format_tag_values(self, values: Values) -> list[str]:
         parts = [
-            f"{name} {_format_value(values.get(name, self.workflow.get_value(node_input)))}"
+            f"{name} {_format_value(values.get(name, self._get_value(node_input)))}"
             for name in TAG_INPUT_NAMES
             for node_input in self._find_inputs(name)
         ]
