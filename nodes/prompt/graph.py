@@ -56,15 +56,15 @@ class PromptGraph:
         return self._list_sources[link]
 
     def _compute_list_sources(self, link: Link) -> frozenset[str]:
-        node_class = self._get_class(link.node_id)
-        inherited_sources = self.find_input_list_sources(link.node_id)
+        node_class = self._get_class(link.source_id)
+        inherited_sources = self.find_input_list_sources(link.source_id)
         is_list_by_index = dict(enumerate(getattr(node_class, "OUTPUT_IS_LIST", None) or ()))
         if not is_list_by_index.get(link.output_index):
-            return frozenset() if self.takes_lists(link.node_id) else inherited_sources
+            return frozenset() if self.takes_lists(link.source_id) else inherited_sources
         is_pass_through = str(node_class.RETURN_TYPES[link.output_index]) in PASS_THROUGH_TYPES
         if is_pass_through and inherited_sources:
             return inherited_sources
-        return frozenset([link.node_id])
+        return frozenset([link.source_id])
 
     def _get_class(self, node_id: str) -> Any:
         return comfy_nodes.NODE_CLASS_MAPPINGS[self.get_class_type(node_id)]  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ InputFilter = Callable[[str, str], bool]  # Takes a node's id and an input's nam
 
 
 class Link(NamedTuple):
-    node_id: str
+    source_id: str
     output_index: int
 
 
@@ -32,5 +32,5 @@ def find_upstream_nodes(prompt: Prompt, node_ids: Iterable[str], is_followed: In
         visited_ids[node_id] = None
         for name, link in get_input_links(prompt, node_id).items():
             if is_followed is None or is_followed(node_id, name):
-                pending_ids.append(link.node_id)
+                pending_ids.append(link.source_id)
     return list(visited_ids)

@@ -38,15 +38,15 @@ def find_sheet_origin() -> SheetOrigin:
 
 
 def _find_inspected_parts(graph: PromptGraph, images_link: Link) -> list[str]:
-    node_ids = graph.find_dependencies([images_link.node_id])
+    node_ids = graph.find_dependencies([images_link.source_id])
     links = [link for node_id in node_ids for link in graph.get_input_links(node_id).values()]
-    output_indices = {link.output_index for link in links if graph.get_class_type(link.node_id) == "TAGInspect"}
+    output_indices = {link.output_index for link in links if graph.get_class_type(link.source_id) == "TAGInspect"}
     return [part for index, part in PART_BY_OUTPUT_INDEX.items() if index in output_indices]
 
 
 def _has_foreign_labels(graph: PromptGraph, images_link: Link, labels_link: Link) -> bool:
-    image_node_ids = graph.find_dependencies([images_link.node_id])
-    label_sweep_ids = select_sweeps(graph, graph.find_dependencies([labels_link.node_id]))
+    image_node_ids = graph.find_dependencies([images_link.source_id])
+    label_sweep_ids = select_sweeps(graph, graph.find_dependencies([labels_link.source_id]))
     # With a Switch between two Sweeps, only one of them has to match.
     is_matched = any(
         are_equal_sweeps(graph, sweep_id, node_id) for sweep_id in label_sweep_ids for node_id in image_node_ids
@@ -55,10 +55,10 @@ def _has_foreign_labels(graph: PromptGraph, images_link: Link, labels_link: Link
 
 
 def _find_unlabelled_nodes(graph: PromptGraph, images_link: Link, labels_link: Link) -> list[str]:
-    if not select_sweeps(graph, [labels_link.node_id]):
+    if not select_sweeps(graph, [labels_link.source_id]):
         return []
-    labelled_ids = {node_id for node_id in graph.prompt if are_equal_sweeps(graph, labels_link.node_id, node_id)}
-    return sorted(find_active_nodes(images_link.node_id) - labelled_ids)
+    labelled_ids = {node_id for node_id in graph.prompt if are_equal_sweeps(graph, labels_link.source_id, node_id)}
+    return sorted(find_active_nodes(images_link.source_id) - labelled_ids)
 
 
 def _find_upstream_conflicts(graph: PromptGraph, sheet_id: str) -> list[ListConflict]:

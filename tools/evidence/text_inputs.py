@@ -54,11 +54,11 @@ class TextInputFinder:
         """Return the source node's id for each linked input of `node_id` that can carry conditioning."""
         inputs = self.definitions[node_id].inputs
         return {
-            name: link.node_id
+            name: link.source_id
             for name, link in links.get_input_links(self.nodes, node_id).items()
             # A node with a variable number of inputs doesn't declare them.
             if name not in inputs or inputs[name].type in CONDITIONING_TYPES
-            if self.definitions[link.node_id].get_output_type(link.output_index) in CONDITIONING_TYPES
+            if self.definitions[link.source_id].get_output_type(link.output_index) in CONDITIONING_TYPES
         }
 
     def _get_text_names(self, node_id: str, is_selected: bool) -> list[str]:

@@ -60,7 +60,7 @@ class Workflow:
             for node_id, node in nodes.items()
         )
         # The workflow's own output nodes are dropped, because they would fill the server's disk.
-        self.nodes = extract_subgraph(nodes, images_link.node_id)
+        self.nodes = extract_subgraph(nodes, images_link.source_id)
         self.tag_node_ids = {node_id for node_id, node in self.nodes.items() if node["class_type"] in TAG_CLASS_TYPES}
         if not self.tag_node_ids:
             raise ToolError(f"The workflow {path} has no TAG node before its saved image. Add a TAG Model Patch.")
