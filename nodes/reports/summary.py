@@ -39,14 +39,14 @@ class Summary:
         if self.cause:
             return f"{subject} did nothing: {self.cause.cause.format(**self.cause_values)}. {self.cause.remedy}".strip()
         changed_count = sum(step.skip_reason is None for step in self.steps)
-        counts = _count_reasons(self.steps, self.rule.expected_reasons)
+        counts = self._count_remarks()
         remarks = "".join(f"; on {step_count} {reason.cause}" for reason, step_count in counts)
         remedy = next((f" {reason.remedy}" for reason, _ in counts if reason in WEAK_EFFECT_REASONS), "")
         return f"{subject} acted on {changed_count} of {len(self.steps)} {self.unit}{remarks}.{remedy}"
 
     def create_message(self) -> dict[str, Any]:
         """Return the fields of `tag.report` that don't name a node. docs/headless.md describes them."""
-        remarks = [] if self.cause else _count_reasons(self.steps, self.rule.expected_reasons)
+        remarks = [] if self.cause else self._count_remarks()
         return {
             "text": self.text,
             "unit": self.unit,
@@ -60,6 +60,9 @@ class Summary:
             "cause_values": self.cause_values,
             "remarks": [{"cause": reason.code, "count": step_count} for reason, step_count in remarks],
         }
+
+    def _count_remarks(self) -> list[tuple[SkipReason, int]]:
+        return [counted for counted in _count_reasons(self.steps) if not self.rule.is_expected(*counted)]
 
     def _describe_effects(self) -> Iterator[dict[str, Any]]:
         for effect in Effect:
@@ -88,7 +91,7 @@ def _round_for_message(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def _count_reasons(steps: Sequence[Outcome], ignored: Collection[SkipReason]) -> list[tuple[SkipReason, int]]:
+def _count_reasons(steps: Sequence[Outcome], ignored: Collection[SkipReason] = ()) -> list[tuple[SkipReason, int]]:
     reasons = (step.skip_reason or step.partial_skip_reason for step in steps)
     return Counter(reason for reason in reasons if reason and reason not in ignored).most_common()
 

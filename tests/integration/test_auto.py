@@ -6,7 +6,10 @@ import pytest
 import torch
 from comfy.samplers import KSAMPLER
 
+from comfyui_tag.nodes.hooks.metrics import Outcome
+from comfyui_tag.nodes.hooks.rules.auto import AutoRule
 from comfyui_tag.nodes.hooks.skip_reason import SkipReason
+from comfyui_tag.nodes.reports.summary import Summary
 from support import analytic, gaussian, paper
 from support.graphs import (
     AUTO_VARIANTS,
@@ -314,3 +317,10 @@ def test_log_explains_a_weak_effect(sampler_name, steps, cfg, window_bounds, exp
     graph = Graph(gaussian.create_model("FLOW"), select_sampler(sampler_name), steps=steps, cfg=cfg)
     add_default_auto(graph, window=window_bounds and create_window(*window_bounds)).run()
     assert get_reports() == [f"TAG step rule (eta 1.1, auto) acted on {expected_text}"]
+
+
+def test_log_explains_a_sampler_that_runs_one_step_at_a_time():
+    """As regional samplers do. A server merges such runs into one report."""
+    rule = AutoRule(eta=1.1, window=None, node_id=None)
+    steps = [Outcome(change=0.1)] * 2 + [Outcome(SkipReason.FIRST_STEP)] * 18
+    assert Summary(rule, "steps", steps).text.endswith("2 of 20 steps; on 18 auto had no earlier step to build on.")

@@ -23,6 +23,8 @@ UNKNOWN_SOLVER = auto.Solver(is_first_order=False, adds_noise=True)
 NOISELESS_SAMPLING_CLASSES = {"IMG_TO_IMG_FLOW", "IMG_TO_IMG_VELOCITY"}
 # uni_pc writes 0.001 over the final 0 of its sigmas, which ComfyUI may then reuse.
 MAX_FINAL_SIGMA = 0.00101
+# A flow model's run starts with two steps that show no motion. A node that samples in pieces has more.
+MAX_FIRST_STEP_COUNT = 2
 MIN_SHAPE_GAIN = 0.01  # A smaller one changes nothing visible.
 
 
@@ -43,9 +45,9 @@ class AutoRule(StepRule):
     mode = "auto"
     changes_sound = False
 
-    @property
-    def expected_reasons(self) -> Sequence[SkipReason]:
-        return [] if self.window else [SkipReason.OUTSIDE_WINDOW, SkipReason.FIRST_STEP]
+    def is_expected(self, reason: SkipReason, step_count: int) -> bool:
+        is_start = reason is SkipReason.FIRST_STEP and step_count <= MAX_FIRST_STEP_COUNT
+        return self.window is None and (is_start or reason is SkipReason.OUTSIDE_WINDOW)
 
     def start_run(self, context: RunContext) -> Amplifier:
         return _AutoAmplifier(self, context)

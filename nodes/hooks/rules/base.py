@@ -90,10 +90,9 @@ class Rule(ABC):
     @abstractmethod
     def is_off(self) -> bool: ...
 
-    @property
-    def expected_reasons(self) -> Sequence[SkipReason]:
-        """The reasons that follow from the settings, and so need no remark in a report."""
-        return [SkipReason.OUTSIDE_WINDOW]
+    def is_expected(self, reason: SkipReason, step_count: int) -> bool:
+        """Return whether skipping `step_count` steps for `reason` follows from the settings, and needs no remark."""
+        return reason is SkipReason.OUTSIDE_WINDOW
 
     @abstractmethod
     def format_settings(self) -> str: ...
