@@ -1,6 +1,7 @@
 """The time that each variant adds to one model call of a real ComfyUI run."""
 
 import math
+from functools import wraps
 from statistics import median
 from typing import Any
 
@@ -30,6 +31,7 @@ def _create_overhead_timer(inputs: dict[str, Any], device: str) -> Timer:
         network_durations.append(read_clock(device) - start)
         return result
 
+    @wraps(inputs["sampler"].sampler_function)  # Auto recognises a sampler by its name.
     def sample(model: Any, *args: Any, **kwargs: Any) -> Tensor:
         def time_guider(*args: Any, **kwargs: Any) -> Tensor:
             start = read_clock(device)
@@ -37,7 +39,7 @@ def _create_overhead_timer(inputs: dict[str, Any], device: str) -> Timer:
             overheads.append(read_clock(device) - start - network_durations.pop())
             return result
 
-        time_guider.inner_model = model.inner_model  # type: ignore[attr-defined]
+        vars(time_guider).update(vars(model))
         return inputs["sampler"].sampler_function(time_guider, *args, **kwargs)
 
     guider = inputs["guider"]

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.geometry import promote_to_float32
+from ..core.geometry import apply_mask, compute_inner_product, promote_to_float32
 from .prediction import Prediction
 from .rules.base import Effect, Plan, Result
 from .skip_reason import SkipReason
 
 # Up to SDXL's size, the measurement is exact. Above it, further passes over the latent would double a rule's time.
-MAX_SAMPLE_COUNT = 2**16
+MAX_EXACT_COUNT = 2**16
+SAMPLE_COUNT = 2**14
 # Added to the mask, so that one that lies between the samples gives the change in the whole latent.
 MIN_MASK_WEIGHT = 1e-12
 # Rounding alone doesn't lower the guidance scale this far.
@@ -38,13 +39,14 @@ class Outcome(NamedTuple):
 
 
 def measure_change(prediction: Prediction, plan: Plan, result: Result, checks: dict[SkipReason, Tensor]) -> Measurement:
+    sample_count = MAX_EXACT_COUNT if prediction.latent.numel() <= MAX_EXACT_COUNT else SAMPLE_COUNT
     tensors = prediction.latent, prediction.denoised, result.predictions[0]
-    x, before, after = promote_to_float32(*prediction.sample_elements(MAX_SAMPLE_COUNT, *tensors))
-    squares = torch.stack([after - before, before - x]).square_()
+    x, before, after = promote_to_float32(*prediction.sample_elements(sample_count, *tensors))
+    weights = None
     if prediction.mask is not None:
-        squares *= prediction.sample_elements(MAX_SAMPLE_COUNT, prediction.mask)[0] + MIN_MASK_WEIGHT
+        weights = prediction.sample_elements(sample_count, prediction.mask)[0] + MIN_MASK_WEIGHT
         checks = {SkipReason.EMPTY_MASK: prediction.mask.flatten(1).amax(1) > 0} | checks
-    change, update = squares.sum(2)
+    change, update = (compute_inner_product(v, apply_mask(v, weights)).ravel() for v in (after - before, before - x))
     checks = checks | {result.no_change_reason: torch.minimum(change, update) > 0}
     guidance_scale = torch.ones_like(change) if result.guidance_scale is None else result.guidance_scale.ravel()
     plan = plan._replace(partial_skip_reason=result.partial_skip_reason or plan.partial_skip_reason)

@@ -76,4 +76,4 @@ def test_change_is_the_correction_over_the_update(
         expected.append((correction / update).sqrt().mean().item())
     assert any(expected)
     changes = [change or 0 for change in messages[0]["changes"]]
-    assert changes == pytest.approx(expected, rel=0.02 if size > 128 else 1e-3)
+    assert changes == pytest.approx(expected, rel=0.04 if size > 128 else 1e-3)
