@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from torch import Tensor
 from torch.nn import functional as F
 
 from tools import scoring
@@ -10,7 +11,7 @@ from tools.scoring import Estimate
 from . import real
 from .cache import Measurements
 from .context import FIRST_SEED, BenchmarkContext
-from .sampling import SamplingConfig
+from .sampling import SamplingConfig, compute_sigmas
 
 CONVERGED_CONFIG = SamplingConfig("uni_pc", 64, "karras")
 QUICK_CONVERGED_CONFIG = SamplingConfig("uni_pc", 4, "karras")
@@ -29,21 +30,31 @@ def get_image_count(context: BenchmarkContext) -> int:
     return 2 if context.quick else max(context.sample_count // SAMPLES_PER_IMAGE, MIN_IMAGE_COUNT)
 
 
-def _sample_images(context: BenchmarkContext, config: SamplingConfig, is_flow: bool) -> Measurements:
+def _sample_images(
+    context: BenchmarkContext, config: SamplingConfig, is_flow: bool, sigmas: Tensor | None = None
+) -> Measurements:
     image_count = get_image_count(context)
 
     def measure_batch(seed: int) -> Measurements:
-        images = real.sample_images(config, seed, image_count, is_flow=is_flow)
+        images = real.sample_images(config, seed, image_count, is_flow=is_flow, sigmas=sigmas)
         return {"images": images.cpu(), "features": scoring.extract_features(images, "DINOv2")}
 
-    return context.cache.collect_batches(("convergence", is_flow, image_count), config, [FIRST_SEED], measure_batch)
+    key = ("convergence" if sigmas is None else "converged flow", is_flow, image_count)
+    return context.cache.collect_batches(key, config, [FIRST_SEED], measure_batch)
+
+
+def _sample_converged_images(context: BenchmarkContext, is_flow: bool) -> Measurements:
+    config = QUICK_CONVERGED_CONFIG if context.quick else CONVERGED_CONFIG
+    if not is_flow:
+        return _sample_images(context, config, is_flow)
+    # A flow model starts at pure noise, and so reaches another image. From there it takes the same noise levels.
+    noise_ratios = compute_sigmas(real.load_patcher(is_flow=False), config)
+    return _sample_images(context, config, is_flow, F.pad(noise_ratios / (1 + noise_ratios), (1, 0), value=1))
 
 
 def measure_distances(context: BenchmarkContext, config: SamplingConfig, is_flow: bool) -> Distances:
     """Every run shares its noise, so differences are paired."""
-    # Both forms of the model follow one path from the same noise, so they share the converged image.
-    converged = _sample_images(context, QUICK_CONVERGED_CONFIG if context.quick else CONVERGED_CONFIG, is_flow=False)
-    return compute_distances(_sample_images(context, config, is_flow), converged)
+    return compute_distances(_sample_images(context, config, is_flow), _sample_converged_images(context, is_flow))
 
 
 def compute_distances(samples: Measurements, converged: Measurements) -> Distances:

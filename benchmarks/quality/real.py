@@ -42,8 +42,10 @@ def load_real_images(directory: Path | None) -> Tensor:
     return images[torch.randperm(len(images), generator=torch.Generator().manual_seed(0))]
 
 
-def sample_images(config: SamplingConfig, seed: int, sample_count: int, *, is_flow: bool = False) -> Tensor:
+def sample_images(
+    config: SamplingConfig, seed: int, sample_count: int, *, is_flow: bool = False, sigmas: Tensor | None = None
+) -> Tensor:
     """Return a ComfyUI IMAGE on the sampling device."""
     noise = generate_noise((sample_count, 3, IMAGE_SIZE, IMAGE_SIZE), seed)
-    samples = run_sampler(load_patcher(is_flow), config, noise, seed)
+    samples = run_sampler(load_patcher(is_flow), config, noise, seed, sigmas=sigmas)
     return (samples.movedim(1, -1) / 2 + 0.5).clamp(0, 1)
