@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from comfy import supported_models
-from torch import nn
 
 from tools.models import create_patcher
+from tools.random_weights import randomize_weights
 
 from .core_rules import Shape
 
@@ -117,21 +117,12 @@ def reduce_spec(spec: NetworkSpec) -> NetworkSpec:
     )
 
 
-def _initialize_weights(network: nn.Module) -> None:
-    """Fill the weights, which ComfyUI leaves uninitialized. Fan-in scaling keeps activations in float16's range."""
-    for name, tensor in network.state_dict().items():
-        if tensor.ndim > 1:
-            tensor.normal_(std=tensor[0].numel() ** -0.5)
-        else:  # A normalization's gain, or a bias.
-            tensor.fill_(1 if name.endswith("weight") else 0)
-
-
 def create_model(spec: NetworkSpec, device: str, dtype: torch.dtype) -> Any:
     """Return a MODEL whose weights are allocated and initialized on `device`."""
     config = spec.config_class(spec.config_class.unet_config | spec.config)
     config.set_inference_dtype(dtype, None)
     model = config.get_model({}, device=torch.device(device))
-    _initialize_weights(model.diffusion_model)
+    randomize_weights(model.diffusion_model, device=device)
     return create_patcher(model)
 
 

@@ -18,6 +18,7 @@ from comfy.ldm.flux.model import FluxParams
 from comfy.ldm.lightricks.vae.causal_video_autoencoder import VideoVAE
 
 from tools.models import create_patcher
+from tools.random_weights import randomize_weights
 
 TEXT_WIDTH = 64
 POOLED_WIDTH = 32
@@ -141,21 +142,6 @@ FAMILIES = {
     "minimax_h3": ("MiniMaxH3", MINIMAX_H3_CONFIG),
     "ltx2": ("LTXAV", LTX2_CONFIG),
 }
-
-
-@torch.no_grad()
-def randomize_weights(module, seed=0):
-    """Initialize the weights, which ComfyUI does not, so that activations stay near unit variance."""
-    generator = torch.Generator().manual_seed(seed)
-    for name, tensor in module.state_dict().items():
-        if "model_sampling" in name or not tensor.is_floating_point():
-            continue
-        is_norm_weight = name.endswith("weight") and tensor.ndim == 1
-        if is_norm_weight or name.endswith(("gamma", "latents_std", "std-of-means")):
-            tensor.fill_(1)
-        else:
-            tensor.normal_(std=tensor[0].numel() ** -0.5 if tensor.ndim > 1 else 0.02, generator=generator)
-    return module
 
 
 def create_model(family, seed=0):
