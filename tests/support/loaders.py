@@ -28,6 +28,8 @@ FAMILY_BY_SUBSTRING = {
     "sv3d": "sv3d",
     "5B": "wan_5b",
     "14B": "wan_14b",
+    "krea2": "krea2",
+    "qwen_image_2.1": "qwen_21",
     "qwen": "qwen",
 }
 LORA_RANK = 4
@@ -92,6 +94,8 @@ def SmallLTXAVTextEncoderLoader():
 def SmallVAELoader(vae_name):
     if "minimax_h3" in vae_name:
         return (networks.create_h3_vae(audio="audio" in vae_name),)
+    if vae_name.startswith("qwen_image_2.1"):
+        return (networks.create_qwen_21_vae(),)
     if vae_name.startswith("flux2"):
         return (networks.create_image_vae(128, downsample_count=4),)
     if vae_name.startswith("ae."):

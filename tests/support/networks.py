@@ -65,6 +65,24 @@ QWEN_CONFIG = {
     "axes_dims_rope": (8, 12, 12),
     "joint_attention_dim": TEXT_WIDTH,
 }
+QWEN_21_CONFIG = {
+    "num_layers": 2,
+    "attention_head_dim": 32,
+    "num_attention_heads": 2,
+    "axes_dims_rope": (8, 12, 12),
+    "context_in_dim": TEXT_WIDTH,
+}
+# The model splits the text embedding into `txtlayers` parts.
+KREA2_CONFIG = {
+    "features": 64,
+    "heads": 2,
+    "kvheads": 1,
+    "layers": 2,
+    "txtlayers": 2,
+    "txtdim": TEXT_WIDTH // 2,
+    "txtheads": 1,
+    "txtkvheads": 1,
+}
 Z_IMAGE_CONFIG = {
     "in_channels": 16,
     "cap_feat_dim": TEXT_WIDTH,
@@ -139,6 +157,8 @@ FAMILIES = {
     "z_image": ("ZImage", Z_IMAGE_CONFIG),
     "flux2": ("Flux2", FLUX2_CONFIG),
     "qwen": ("QwenImage", QWEN_CONFIG),
+    "qwen_21": ("QwenImage21", QWEN_21_CONFIG),
+    "krea2": ("Krea2", KREA2_CONFIG),
     "minimax_h3": ("MiniMaxH3", MINIMAX_H3_CONFIG),
     "ltx2": ("LTXAV", LTX2_CONFIG),
 }
@@ -197,6 +217,22 @@ def create_wan_vae(channels):
     with torch.device("meta"):
         full_network = comfy.ldm.wan.vae2_2.WanVAE(**config | {"dim": 160})
     return _wrap_in_vae(comfy.ldm.wan.vae2_2.WanVAE(**config, dec_dim=8), full_network, detection_keys)
+
+
+@cache
+def create_qwen_21_vae():
+    """Return the VAE of Qwen-Image 2.1, whose images have an alpha channel."""
+    network = comfy.ldm.wan.vae2_2.WanVAE(
+        dim=4,
+        dec_dim=4,
+        z_dim=64,
+        dim_mult=[1, 2, 4, 8, 8],
+        temperal_downsample=[False, True, True, True],
+        image_channels=4,
+        patch_size=1,
+        temporal_kernel=1,
+    )
+    return comfy.sd.VAE(randomize_weights(network).state_dict())
 
 
 @cache
