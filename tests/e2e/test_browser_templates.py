@@ -1,4 +1,4 @@
-"""Each bundled workflow, opened from the template browser in a laptop-sized window."""
+"""Each bundled workflow, in a laptop-sized window with a side panel open."""
 
 import json
 from itertools import combinations
@@ -9,13 +9,17 @@ import pytest
 from support import browser, bundled
 
 GET_NODE_BOUNDS = "app.graph.nodes.map(node => [node.title, ...node.getBounding()])"
+GET_EXPANDED_CORE_NODE_INDICES = """[...app.graph.nodes.entries()]
+  .filter(([, node]) => !node.collapsed && !/^(TAG|MarkdownNote)/.test(node.type))
+  .map(([index]) => index)"""
 # The frontend fits the view to the graph in the frames after loading it.
 IS_GRAPH_IN_VIEW = """app.graph.nodes.every(node => {
   const [left, top, width, height] = app.canvas.visible_area;
   const [x, y] = node.pos;
   return x >= left && y >= top && x + node.size[0] <= left + width && y <= top + height;
 })"""
-RESULT_TITLES = {"tag_compare": {"Comparison"}, "tag_inspect": {"Radial", "Tangential"}}
+RESULT_TITLES = {"tag_compare": {"Comparison"}, "tag_inspect": {"TAG Inspect", "Radial", "Tangential"}}
+WIDGET_HEIGHT = 24
 
 
 class NodeBounds(NamedTuple):
@@ -35,6 +39,7 @@ class NodeBounds(NamedTuple):
 def page(request, chromium, servers):
     with browser.open_frontend(chromium, servers[request.param], size=(1366, 768)) as opened_page:
         opened_page.route("**/api/prompt", shrink_queued_prompt)
+        opened_page.evaluate("app.extensionManager.command.execute('Workspace.ToggleSidebarTab.node-library')")
         yield opened_page
 
 
@@ -48,13 +53,11 @@ def shrink_queued_prompt(route):
 
 
 def open_template(page, name):
+    """Make the call that a card in the template browser makes, without rendering that dialog for each template."""
     bundled.skip_if_too_old(name, page.evaluate("Object.keys(LiteGraph.registered_node_types)"))
     page.errors.clear()
-    page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
-    page.get_by_role("dialog").get_by_text(bundled.PACK_NAME).first.dispatch_event("click")
-    page.get_by_test_id(f"template-workflow-{name}").dispatch_event("click")
-    page.wait_for_function("name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=name)
-    page.get_by_test_id("template-workflows-content").wait_for(state="hidden")
+    script = "([workflow, name]) => app.loadGraphData(workflow, true, true, name, { openSource: 'template' })"
+    page.evaluate(script, [bundled.load_workflow(name), name])
     page.wait_for_function(IS_GRAPH_IN_VIEW)
 
 
@@ -63,15 +66,28 @@ def get_node_bounds(page):
     return [NodeBounds(*values) for values in page.evaluate(GET_NODE_BOUNDS)]
 
 
-def assert_no_overlaps(page):
-    pairs = combinations(get_node_bounds(page), 2)
-    assert [(first.title, second.title) for first, second in pairs if first.overlaps(second)] == []
+def assert_no_overlaps(page, core_node_growth=0):
+    bounds = get_node_bounds(page)
+    for index in page.evaluate(GET_EXPANDED_CORE_NODE_INDICES):
+        bounds[index] = bounds[index]._replace(height=bounds[index].height + core_node_growth)
+    assert [(first.title, second.title) for first, second in combinations(bounds, 2) if first.overlaps(second)] == []
 
 
 def run_to_saved_file(page):
     page.evaluate("app.extensionManager.command.execute('Comfy.QueuePrompt')")
     has_saved_file = "app.nodeOutputs[app.graph.nodes.find(node => node.type.startsWith('Save')).id]?.images.length"
     page.wait_for_function(has_saved_file, timeout=120_000)
+
+
+def test_template_browser_lists_every_template_and_opens_one(page):
+    page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
+    page.get_by_role("dialog").get_by_text(bundled.PACK_NAME).first.dispatch_event("click")
+    for name in bundled.WORKFLOW_NAMES:
+        page.get_by_test_id(f"template-workflow-{name}").wait_for(state="attached")
+    page.get_by_test_id("template-workflow-tag_sdxl").dispatch_event("click")
+    page.get_by_test_id("template-workflows-content").wait_for(state="hidden")
+    page.locator(".tiptap", has_text="Start here").wait_for()
+    browser.assert_exports(page, bundled.load_api_workflow("tag_sdxl"))
 
 
 @pytest.mark.parametrize("name", bundled.WORKFLOW_NAMES)
@@ -81,7 +97,8 @@ def test_template_opens_legibly_and_exports_its_api_file(page, name):
     assert page.evaluate("app.graph.nodes.filter(node => !LiteGraph.registered_node_types[node.type])") == []
     assert len(browser.serialize_workflow(page)["links"]) == len(bundled.load_workflow(name)["links"])
     browser.assert_exports(page, bundled.load_api_workflow(name))
-    assert_no_overlaps(page)
+    # Core's nodes gain widgets between releases.
+    assert_no_overlaps(page, core_node_growth=WIDGET_HEIGHT)
     # Below a zoom threshold, the frontend draws nodes without text.
     assert not page.evaluate("app.canvas.low_quality"), page.evaluate("app.canvas.ds.scale")
     note = page.locator(".tiptap", has_text="Models")

@@ -45,7 +45,7 @@ def find_text_inputs(load_workflow):
     return find
 
 
-@pytest.mark.parametrize("name", [name for name in bundled.WORKFLOW_NAMES if name not in ("tag_compare", "tag_sv3d")])
+@pytest.mark.parametrize("name", sorted({*bundled.WORKFLOW_NAMES} - {*bundled.SWEEP_WORKFLOW_NAMES, "tag_sv3d"}))
 def test_template_has_its_prompt_and_final_image_found(load_workflow, name):
     nodes = bundled.load_api_workflow(name)
     workflow, definitions = load_workflow(nodes)

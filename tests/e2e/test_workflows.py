@@ -1,7 +1,10 @@
 """The bundled API files on a real server, with ComfyUI's networks at reduced size instead of the checkpoints."""
 
 import io
+import json
 import re
+from functools import cache
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -9,11 +12,11 @@ import pytest
 from PIL import Image
 
 from support import bundled
+from support.bundled import find_node_id
 from tools.client import create_node
 from tools.project import ToolError
 
-OFF_VALUES = {"eta": 1.0, "strength": 0.0}
-DISTILLED_WORKFLOWS = ["tag_z_image_turbo", "tag_ltx23_i2v"]
+DISTILLED_WORKFLOWS = ["tag_krea2_turbo", "tag_ltx23_i2v", "tag_z_image_turbo"]
 TWO_SAMPLER_WORKFLOWS = ["tag_wan22_14b", "tag_wan22_14b_i2v", "tag_sdxl_hires", "tag_ltx23_i2v"]
 # Frame count, height and width after `shrink_prompt`, for each output that is not one 64 by 64 image.
 OUTPUT_SHAPES = {
@@ -24,6 +27,13 @@ OUTPUT_SHAPES = {
     "tag_wan22_14b": (5, 64, 64),
     "tag_wan22_14b_i2v": (5, 64, 64),
     "tag_wan22_5b": (5, 64, 64),
+}
+PAPER_MODES = {
+    "tag_sd3": "adaptive",
+    "tag_sdxl_pag": "fixed",
+    "tag_sv3d": "paper",
+    "tag_wan22_14b": "adaptive",
+    "tag_wan22_5b": "adaptive",
 }
 TILE_SCALE = 2  # TAG Sheet enlarges a 64-pixel image by this factor.
 
@@ -38,22 +48,33 @@ def load_prompt(name):
 
 
 def disable_tag(prompt):
-    for node in prompt.values():
-        if node["class_type"].startswith("TAG"):
-            node["inputs"] |= {name: value for name, value in OFF_VALUES.items() if name in node["inputs"]}
-    return prompt
+    return bundled.set_tag_inputs(prompt, bundled.OFF_VALUES)
 
 
-def find_node_id(prompt, class_type_prefix):
-    (node_id,) = (node_id for node_id, node in prompt.items() if node["class_type"].startswith(class_type_prefix))
-    return node_id
+class Result(NamedTuple):
+    reports: list[dict]
+    outputs: dict
+    saved_file: bytes
+    frames: np.ndarray  # What the saved file shows, without video compression.
 
 
-def run_workflow(server, prompt):
-    """Return the `tag.report` messages of `prompt`, and the contents of the file that it saves."""
-    job = server.run_prompt(prompt)
-    (file,) = job.history["outputs"][find_node_id(prompt, "Save")]["images"]
-    return job.get_events("tag.report"), server.download_file(file)
+@pytest.fixture(scope="module")
+def run_workflow(server):
+    """A function from a prompt to its `Result`. Several tests need the same run, so each is queued once."""
+
+    @cache
+    def run_serialized(serialized_prompt):
+        prompt = json.loads(serialized_prompt)
+        save_id = find_node_id(prompt, "Save")
+        save_inputs = prompt[save_id]["inputs"]
+        image_inputs = prompt[save_inputs["video"][0]]["inputs"] if "video" in save_inputs else save_inputs
+        job = server.run_prompt(prompt | {"preview": create_node("PreviewImage", images=image_inputs["images"])})
+        outputs = job.history["outputs"]
+        (saved_file,) = outputs[save_id]["images"]
+        frames = np.stack([np.array(server.download_image(file), int) for file in outputs["preview"]["images"]])
+        return Result(job.get_events("tag.report"), outputs, server.download_file(saved_file), frames)
+
+    return lambda prompt: run_serialized(json.dumps(prompt, sort_keys=True))
 
 
 def decode_frames(file_contents):
@@ -64,14 +85,6 @@ def decode_frames(file_contents):
 def decode_audio(file_contents):
     with av.open(io.BytesIO(file_contents)) as container:
         return np.concatenate([frame.to_ndarray() for frame in container.decode(audio=0)], axis=1)
-
-
-def render_frames(server, prompt, source=None):
-    """Return the frames of the output `source`, by default VAE Decode's, without video compression."""
-    preview = create_node("PreviewImage", images=source or [find_node_id(prompt, "VAEDecode"), 0])
-    prompt = {node_id: node for node_id, node in prompt.items() if not node["class_type"].startswith("Save")}
-    files = server.run_prompt(prompt | {"preview": preview}).history["outputs"]["preview"]["images"]
-    return np.stack([np.array(server.download_image(file)) for file in files])
 
 
 def find_tile(sheets, frames):
@@ -87,37 +100,48 @@ def find_tile(sheets, frames):
     return position
 
 
-def insert_sweep(prompt, sampler_id, **sweep_inputs):
-    """Add a Sweep of off and the default eta before one sampler, and a Sheet. Existing TAG nodes stay."""
-    sampler_inputs = prompt[sampler_id]["inputs"]
-    sweep_inputs |= {"model": sampler_inputs["model"], "rule": "step rule, auto", "values": "1.1"}
-    sampler_inputs["model"] = ["sweep", 0]
-    return prompt | {
-        "sweep": create_node("TAGSweep", **sweep_inputs),
-        "sheet": create_node("TAGSheet", images=[find_node_id(prompt, "VAEDecode"), 0], labels=["sweep", 1]),
-    }
+def insert_sweep(prompt, model_input_id):
+    """Add a Sweep of off and the default eta, and a Sheet, as tag_compare's note says. Existing TAG nodes stay."""
+    inputs = prompt[model_input_id]["inputs"]
+    decoded = [find_node_id(prompt, "VAEDecode"), 0]
+    prompt["sweep"] = create_node("TAGSweep", model=inputs["model"], rule="step rule, auto", values="1.1")
+    prompt["sheet"] = create_node("TAGSheet", images=decoded, labels=["sweep", 1])
+    inputs["model"] = ["sweep", 0]
+    prompt[find_node_id(prompt, "CreateVideo")]["inputs"]["images"] = ["sheet", 0]
+    return prompt
 
 
-@pytest.mark.parametrize("name", [name for name in bundled.WORKFLOW_NAMES if name != "tag_compare"])
-def test_workflow_saves_a_file_that_tag_changes(server, node_definitions, name):
-    bundled.skip_if_too_old(name, node_definitions)
-    reports, file_on = run_workflow(server, load_prompt(name))
-    _, file_off = run_workflow(server, disable_tag(load_prompt(name)))
+def insert_auto(prompt, model_input_id, **patch_inputs):
+    inputs = prompt[model_input_id]["inputs"]
+    defaults = {"model": inputs["model"], "eta": 1.1, "radial": 1.0, "mode": "auto"}
+    prompt[f"auto_{model_input_id}"] = create_node("TAGModelPatch", **defaults | patch_inputs)
+    inputs["model"] = [f"auto_{model_input_id}", 0]
+    return prompt
 
-    assert len(reports) == (2 if name in TWO_SAMPLER_WORKFLOWS else 1)
-    for report in reports:
+
+def assert_every_report_acts(result, expected_count):
+    assert len(result.reports) == expected_count
+    for report in result.reports:
         assert any(report["changes"]), report["text"]
         assert not report["warning"], report["text"]
-    frames_on, frames_off = decode_frames(file_on), decode_frames(file_off)
+
+
+@pytest.mark.parametrize("name", [name for name in bundled.WORKFLOW_NAMES if name not in bundled.SWEEP_WORKFLOW_NAMES])
+def test_workflow_saves_a_file_that_tag_changes(run_workflow, node_definitions, name):
+    bundled.skip_if_too_old(name, node_definitions)
+    on, off = run_workflow(load_prompt(name)), run_workflow(disable_tag(load_prompt(name)))
+
+    assert_every_report_acts(on, 2 if name in TWO_SAMPLER_WORKFLOWS else 1)
+    frames_on, frames_off = decode_frames(on.saved_file), decode_frames(off.saved_file)
     assert frames_on.shape == frames_off.shape == (*OUTPUT_SHAPES.get(name, (1, 64, 64)), 3)
     assert np.abs(frames_on - frames_off).mean() > (0.01 if name in DISTILLED_WORKFLOWS else 0.1)
 
 
 @pytest.mark.parametrize("name", ["tag_minimax_h3", "tag_ltx23_i2v"])
-def test_video_keeps_stereo_audio_that_tag_changes_slightly(server, node_definitions, name):
+def test_video_keeps_stereo_audio_that_tag_changes_slightly(run_workflow, node_definitions, name):
     bundled.skip_if_too_old(name, node_definitions)
-    audio_on = decode_audio(run_workflow(server, load_prompt(name))[1])
-    audio_off = decode_audio(run_workflow(server, disable_tag(load_prompt(name)))[1])
+    audio_on = decode_audio(run_workflow(load_prompt(name)).saved_file)
+    audio_off = decode_audio(run_workflow(disable_tag(load_prompt(name))).saved_file)
     assert audio_on.shape == audio_off.shape
     assert len(audio_on) == 2
     assert 0 < (audio_on - audio_off).std() < 0.5 * audio_off.std()
@@ -147,65 +171,79 @@ def enable_four_step_loras(prompt):
         ("tag_wan22_14b_i2v", enable_four_step_loras),
     ],
 )
-def test_tag_acts_after_the_edit_that_a_note_describes(server, name, edit_prompt):
+def test_tag_acts_after_the_edit_that_a_note_describes(run_workflow, name, edit_prompt):
     prompt = load_prompt(name)
     edit_prompt(prompt)
-    frames_on = render_frames(server, prompt).astype(int)
-    frames_off = render_frames(server, disable_tag(prompt))
-    assert np.abs(frames_on - frames_off).mean() > 0.01
+    frames_on = run_workflow(prompt).frames
+    assert np.abs(frames_on - run_workflow(disable_tag(prompt)).frames).mean() > 0.01
 
 
-def test_compare_sheet_contains_the_single_runs(server):
-    reports, file_contents = run_workflow(server, load_prompt("tag_compare"))
+@pytest.mark.parametrize(
+    ("name", "model_input_ids"), [("tag_wan22_5b", ["8"]), ("tag_wan22_14b", ["13", "14"]), ("tag_sv3d", ["8"])]
+)
+def test_auto_acts_beside_the_papers_rule_when_added_as_the_note_says(run_workflow, name, model_input_ids):
+    prompt, patch_inputs = load_prompt(name), {}
+    if name == "tag_sv3d":
+        prompt["late"] = create_node("TAGWindow", start_percent=0.6, end_percent=1.0, fade=0.0)
+        patch_inputs["window"] = ["late", 0]
+    for node_id in model_input_ids:
+        insert_auto(prompt, node_id, **patch_inputs)
+    result = run_workflow(prompt)
+    assert_every_report_acts(result, 2 * len(model_input_ids))
+    assert np.abs(result.frames - run_workflow(load_prompt(name)).frames).mean() > 0.01
+
+
+def test_compare_sheet_contains_the_single_runs(run_workflow):
+    result = run_workflow(load_prompt("tag_compare"))
     expected_settings = ["eta 1, auto", "eta 1.05, auto", "eta 1.1, auto", "eta 1.2, auto", "eta 1.2, paper"]
-    assert [re.search(r"\((.*?)\)", report["text"])[1] for report in reports] == expected_settings
+    assert [re.search(r"\((.*?)\)", report["text"])[1] for report in result.reports] == expected_settings
 
-    sheets = decode_frames(file_contents)
-    off_top, off_left = find_tile(sheets, render_frames(server, disable_tag(load_prompt("tag_sdxl"))))
-    default_top, default_left = find_tile(sheets, render_frames(server, load_prompt("tag_sdxl")))
+    sheets = decode_frames(result.saved_file)
+    off_top, off_left = find_tile(sheets, run_workflow(disable_tag(load_prompt("tag_sdxl"))).frames)
+    default_top, default_left = find_tile(sheets, run_workflow(load_prompt("tag_sdxl")).frames)
     assert default_top == off_top
     assert (default_left - off_left) // (64 * TILE_SCALE) == expected_settings.index("eta 1.1, auto")
 
 
-@pytest.mark.parametrize("name", ["tag_wan22_5b", "tag_wan22_14b"])
-def test_video_sheet_contains_the_single_runs(server, name):
-    if name == "tag_wan22_5b":
-        prompt = insert_sweep(load_prompt(name), "9")
-    else:
-        prompt = insert_sweep(load_prompt(name), "13", second_model=["12", 0])
-        prompt["14"]["inputs"]["model"] = ["sweep", 2]
-    sheets = render_frames(server, prompt, ["sheet", 0])
-    prompt[find_node_id(prompt, "CreateVideo")]["inputs"]["images"] = ["sheet", 0]
-    assert decode_frames(run_workflow(server, prompt)[1]).shape == sheets.shape
+def test_video_sheet_contains_the_single_runs(run_workflow):
+    result = run_workflow(load_prompt("tag_compare_video"))
+    assert decode_frames(result.saved_file).shape == result.frames.shape
 
-    off_position = find_tile(sheets, render_frames(server, disable_tag(load_prompt(name))))
-    default_position = find_tile(sheets, render_frames(server, load_prompt(name)))
-    assert off_position < default_position
+    off, cfg_rule = disable_tag(load_prompt("tag_wan22_14b")), load_prompt("tag_wan22_14b")
+    auto = insert_auto(insert_auto(disable_tag(load_prompt("tag_wan22_14b")), "13"), "14")
+    positions = [find_tile(result.frames, run_workflow(prompt).frames) for prompt in (off, auto, cfg_rule)]
+    assert positions[0] < positions[1] < positions[2]
 
 
-def test_sheet_label_names_a_tag_node_outside_the_sweep(server):
+def test_sweep_before_a_tag_guider_replaces_its_rule(run_workflow):
+    sheets = run_workflow(insert_sweep(load_prompt("tag_wan22_5b"), "8")).frames
+    off, auto = disable_tag(load_prompt("tag_wan22_5b")), insert_auto(disable_tag(load_prompt("tag_wan22_5b")), "8")
+    assert find_tile(sheets, run_workflow(off).frames) < find_tile(sheets, run_workflow(auto).frames)
+
+
+def test_sheet_label_names_a_tag_node_outside_the_sweep(run_workflow):
     prompt = insert_sweep(load_prompt("tag_wan22_14b"), "13")
-    actual = render_frames(server, prompt, ["sheet", 0])
+    actual = run_workflow(prompt).frames
     prompt["labels"] = create_node("Texts", texts="off + TAG node #12|eta 1.1, auto + TAG node #12")
     prompt["sheet"]["inputs"]["labels"] = ["labels", 0]
-    expected = render_frames(server, prompt, ["sheet", 0])
+    expected = run_workflow(prompt).frames
     # The lower half holds the metrics, which differ because no typed label is exactly "off".
     half_height = actual.shape[1] // 2
     assert np.array_equal(actual[:, :half_height], expected[:, :half_height])
 
 
-def test_second_model_output_requires_its_input(server):
-    prompt = insert_sweep(load_prompt("tag_wan22_14b"), "13")
-    prompt["14"]["inputs"]["model"] = ["sweep", 2]
+def test_second_model_output_requires_its_input(run_workflow):
+    prompt = load_prompt("tag_compare_video")
+    del prompt[find_node_id(prompt, "TAGSweep")]["inputs"]["second_model"]
     with pytest.raises(ToolError, match="second_model input"):
-        server.run_prompt(prompt)
+        run_workflow(prompt)
 
 
-def test_inspect_metrics_reach_history(server):
+def test_inspect_metrics_reach_history(server, run_workflow):
     prompt = load_prompt("tag_inspect")
     node_ids = {node["_meta"]["title"]: node_id for node_id, node in prompt.items()}
     prompt[node_ids["TAG Inspect"]]["inputs"]["steps"] = "2, 9"
-    outputs = server.run_prompt(prompt).history["outputs"]
+    outputs = run_workflow(prompt).outputs
 
     inspect_output = outputs[node_ids["TAG Inspect"]]
     assert inspect_output["tag_kept_steps"] == [2, 9]
@@ -227,7 +265,7 @@ def test_workflows_use_every_tag_node_and_no_other_pack(node_definitions):
 def test_workflow_uses_auto_unless_it_follows_the_paper(name):
     tag_nodes = [node for node in bundled.load_api_workflow(name).values() if node["class_type"].startswith("TAG")]
     choices = [node["inputs"].get(input_name) for node in tag_nodes for input_name in ("mode", "rule", "scaling")]
-    expected_mode = {"tag_sd3": "adaptive", "tag_sdxl_pag": "fixed"}.get(name, "auto")
+    expected_mode = PAPER_MODES.get(name, "auto")
     assert {choice.split()[-1] for choice in choices if choice} == {expected_mode}
 
 

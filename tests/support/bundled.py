@@ -9,9 +9,16 @@ from tools.project import ROOT, copy_pack
 
 WORKFLOW_DIRECTORY = ROOT / "workflows"
 WORKFLOW_NAMES = sorted(path.stem for path in WORKFLOW_DIRECTORY.glob("*.json"))
+SWEEP_WORKFLOW_NAMES = ["tag_compare", "tag_compare_video"]
 PACK_NAME = "comfyui-tag"
+OFF_VALUES = {"eta": 1.0, "strength": 0.0}
 # For each workflow that the oldest ComfyUI can't run, a node type that it lacks.
-REQUIRED_NODE_TYPES = {"tag_minimax_h3": "MiniMaxH3ImageToVideo", "tag_ltx23_i2v": "LTXAVTextEncoderLoader"}
+REQUIRED_NODE_TYPES = {
+    "tag_krea2_turbo": "ModelMergeKrea2",
+    "tag_ltx23_i2v": "LTXAVTextEncoderLoader",
+    "tag_minimax_h3": "MiniMaxH3ImageToVideo",
+    "tag_qwen_image_21_edit": "TextEncodeQwenImage21",
+}
 # Core nodes that read a file or enlarge an image to a fixed size. loaders.py has a `Small` node for each.
 REPLACED_NODE_TYPES = {
     "CheckpointLoaderSimple",
@@ -38,6 +45,19 @@ def load_workflow(name):
 
 def load_api_workflow(name):
     return json.loads((WORKFLOW_DIRECTORY / "api" / f"{name}.json").read_text("utf-8"))
+
+
+def find_node_id(prompt, class_type_prefix):
+    (node_id,) = (node_id for node_id, node in prompt.items() if node["class_type"].startswith(class_type_prefix))
+    return node_id
+
+
+def set_tag_inputs(prompt, values):
+    """Set each of `values` on every TAG node that has an input of that name, in place."""
+    for node in prompt.values():
+        if node["class_type"].startswith("TAG"):
+            node["inputs"] |= {name: value for name, value in values.items() if name in node["inputs"]}
+    return prompt
 
 
 def is_supported(name, node_types):
