@@ -36,14 +36,15 @@ LORA_RANK = 4
 NODE_CLASS_MAPPINGS = {}
 
 
-def _register_node(*output_types, as_list=False, **input_types):
+def _register_node(*output_types, as_list=False, optional_types=None, **input_types):
     """Return a decorator that registers a function as a node, with the function's name as the node id."""
 
     def register_function(function):
         hidden = {name: input_type for name, input_type in input_types.items() if input_type == "DYNPROMPT"}
         required = {name: (input_type,) for name, input_type in input_types.items() if name not in hidden}
+        optional = {name: (input_type,) for name, input_type in (optional_types or {}).items()}
         attributes = {
-            "INPUT_TYPES": classmethod(lambda _: {"required": required, "hidden": hidden}),
+            "INPUT_TYPES": classmethod(lambda _: {"required": required, "optional": optional, "hidden": hidden}),
             "RETURN_TYPES": output_types,
             "OUTPUT_IS_LIST": (as_list,) * len(output_types),
             "OUTPUT_NODE": not output_types,
@@ -136,11 +137,18 @@ def SmallFluxKontextImageScale(image):
     return (image,)
 
 
-@_register_node("CONDITIONING", clip="CLIP", prompt="STRING", vae="VAE", image1="IMAGE")
-def SmallTextEncodeQwenImageEditPlus(clip, prompt, vae, image1):
-    """Encode the reference latent at the size of `image1`. Given `vae`, the core node does so at one megapixel."""
-    conditioning = TextEncodeQwenImageEditPlus.execute(clip, prompt, image1=image1)[0]
-    return (node_helpers.conditioning_set_values(conditioning, {"reference_latents": [vae.encode(image1)]}),)
+@_register_node(
+    "CONDITIONING",
+    clip="CLIP",
+    prompt="STRING",
+    vae="VAE",
+    optional_types=dict.fromkeys(["image1", "image2", "image3"], "IMAGE"),
+)
+def SmallTextEncodeQwenImageEditPlus(clip, prompt, vae, **images):
+    """Encode each reference latent at its image's size. Given `vae`, the core node does so at one megapixel."""
+    conditioning = TextEncodeQwenImageEditPlus.execute(clip, prompt, **images)[0]
+    reference_latents = [vae.encode(image) for image in images.values()]
+    return (node_helpers.conditioning_set_values(conditioning, {"reference_latents": reference_latents}),)
 
 
 @_register_node("MODEL", "CONDITIONING", "CONDITIONING")
