@@ -137,17 +137,20 @@ def test_workflow_saves_a_file_that_tag_changes(run_workflow, node_definitions, 
     assert np.abs(frames_on - frames_off).mean() > (0.01 if name in DISTILLED_WORKFLOWS else 0.1)
 
 
-@pytest.mark.parametrize("name", ["tag_minimax_h3", "tag_ltx23_i2v"])
-def test_video_keeps_stereo_audio_that_tag_changes_slightly(run_workflow, node_definitions, name):
+@pytest.mark.parametrize(("name", "max_relative_change"), [("tag_minimax_h3", 0), ("tag_ltx23_i2v", 0.5)])
+def test_video_keeps_its_stereo_audio(run_workflow, node_definitions, name, max_relative_change):
+    """auto changes only MiniMax's last step. LTX's network reads the changed video when it predicts the audio."""
     bundled.skip_if_too_old(name, node_definitions)
     audio_on = decode_audio(run_workflow(load_prompt(name)).saved_file)
     audio_off = decode_audio(run_workflow(disable_tag(load_prompt(name))).saved_file)
     assert audio_on.shape == audio_off.shape
     assert len(audio_on) == 2
-    assert 0 < (audio_on - audio_off).std() < 0.5 * audio_off.std()
+    assert audio_off.std() > 0
+    assert (audio_on - audio_off).std() <= max_relative_change * audio_off.std()
 
 
 def patch_hires_pass_only(prompt):
+    prompt["5"]["inputs"]["eta"] = 1.2
     prompt["6"]["inputs"]["model"] = ["1", 0]
 
 
