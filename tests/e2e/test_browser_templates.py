@@ -18,6 +18,10 @@ IS_GRAPH_IN_VIEW = """app.graph.nodes.every(node => {
   const [x, y] = node.pos;
   return x >= left && y >= top && x + node.size[0] <= left + width && y <= top + height;
 })"""
+IS_REPORT_SHOWN_IN_FULL = """() => {
+  const report = document.querySelector(".tag-report");
+  return report.innerText.includes("Added fine detail") && report.scrollHeight <= report.clientHeight;
+}"""
 RESULT_TITLES = {"tag_compare": {"Comparison"}, "tag_inspect": {"TAG Inspect", "Radial", "Tangential"}}
 WIDGET_HEIGHT = 24
 
@@ -107,8 +111,9 @@ def test_template_opens_legibly_and_exports_its_api_file(page, name):
     if name in RESULT_TITLES:
         by_area = sorted(get_node_bounds(page), key=lambda bounds: bounds.width * bounds.height, reverse=True)
         assert {bounds.title for bounds in by_area[: len(RESULT_TITLES[name])]} == RESULT_TITLES[name]
-    # One TAG node reports on two samplers in these, and its panel grows.
-    if name in ("tag_sdxl_hires", "tag_ltx23_i2v"):
+    # These have the longest reports, and the TAG node grows to show them.
+    if name in ("tag_z_image_turbo", "tag_ltx23_i2v"):
         run_to_saved_file(page)
+        page.wait_for_function(IS_REPORT_SHOWN_IN_FULL)
         assert_no_overlaps(page)
     assert page.errors == []

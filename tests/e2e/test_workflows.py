@@ -162,6 +162,7 @@ def connect_start_image(prompt):
 def enable_four_step_loras(prompt):
     for lora_id in ("18", "19"):
         prompt[lora_id]["inputs"]["strength_model"] = 1.0
+    prompt["13"]["inputs"]["model"] = prompt.pop("11")["inputs"]["model"]
     prompt["13"]["inputs"] |= {"steps": 4, "cfg": 1.0, "end_at_step": 2}
     prompt["14"]["inputs"] |= {"steps": 4, "cfg": 1.0, "start_at_step": 2}
 
