@@ -29,7 +29,7 @@ class Summary:
 
     @property
     def is_warning(self) -> bool:
-        return bool(self.cause and self.cause.remedy)
+        return bool(self.cause and self.cause.remedy and not self.rule.is_expected(self.cause, len(self.steps)))
 
     @property
     def text(self) -> str:

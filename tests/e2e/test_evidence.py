@@ -199,8 +199,7 @@ def test_video_counts_as_its_middle_frame(run_evidence):
     nodes = create_workflow("tag_wan22_5b")
     save_workflow(nodes)
     off = run_evidence()["off"]
-    (cfg,) = (node["inputs"]["cfg"] for node in nodes.values() if "cfg" in node["inputs"])
-    directories = find_job_directories(eta=1, cfg=cfg)
+    directories = [path for path, job in read_jobs().items() if job["8"]["inputs"]["strength"] == 0]
     assert (off["Images"], len(list(directories[0].glob("*.png")))) == ("2", 5)
     contrasts = read_pixels(directory / "00002.png" for directory in directories).std((1, 2, 3)) / 2.55
     expected = contrasts.mean(), contrasts.std(ddof=1) / 2**0.5

@@ -324,3 +324,10 @@ def test_log_explains_a_sampler_that_runs_one_step_at_a_time():
     rule = AutoRule(eta=1.1, window=None, node_id=None)
     steps = [Outcome(change=0.1)] * 2 + [Outcome(SkipReason.FIRST_STEP)] * 18
     assert Summary(rule, "steps", steps).text.endswith("2 of 20 steps; on 18 auto had no earlier step to build on.")
+
+
+def test_two_step_stage_of_a_distilled_model_gets_no_warning(get_reports, caplog):
+    graph = Graph(gaussian.create_model("FLOW"), cfg=1.0, sigmas=torch.tensor([1.0, 0.94, 0.83]))
+    assert torch.equal(add_default_auto(graph).run(), graph.baseline)
+    assert "did nothing: auto had no earlier step" in get_reports()[0]
+    assert "WARNING" not in {record.levelname for record in caplog.records}
