@@ -1,13 +1,13 @@
 // Registers the frontend extension.
 
 import { app } from "../../scripts/app.js";
-import { isComparable, openComparison } from "./comparison.js";
-import { createElement } from "./dom.js";
-import { loadMessages, translate } from "./i18n.js";
-import { removeStamp, startJobTracking } from "./jobs.js";
-import { startPanelUpdates } from "./panel.js";
-import { addReportPanel } from "./report_panel.js";
-import { addWindowPanel } from "./window_curve.js";
+import { isComparable, openComparison } from "./compare/dialog.js";
+import { createElement } from "./shared/dom.js";
+import { loadMessages, translate } from "./shared/i18n.js";
+import { removeStamp, startJobTracking } from "./reports/jobs.js";
+import { startPanelUpdates } from "./panels/panel.js";
+import { addReportPanel } from "./panels/report_panel.js";
+import { addWindowPanel } from "./panels/window_panel.js";
 
 /**
  * Every node that applies a rule has a window input.

@@ -1,4 +1,4 @@
-"""The panels' messages in locales/<language>/main.json."""
+"""The panels' messages in js/shared/messages.json, and their translations in locales/<language>/main.json."""
 
 import json
 import re
@@ -11,7 +11,8 @@ from tools.project import ROOT
 
 
 def load_messages(locale):
-    return json.loads((ROOT / "locales" / locale / "main.json").read_text("utf-8"))["tag"]
+    path = "js/shared/messages.json" if locale == "en" else f"locales/{locale}/main.json"
+    return json.loads((ROOT / path).read_text("utf-8"))["tag"]
 
 
 def flatten_messages(section, prefix=""):
@@ -58,7 +59,7 @@ def test_chinese_translates_every_message_with_its_placeholders():
 
 
 def test_every_literal_key_in_the_scripts_has_a_message():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "js").glob("*.js"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "js").rglob("*.js"))
     keys = set(re.findall(r'translate\("([\w.]+)"', source))
     assert "compare.title" in keys
     assert keys <= dict(flatten_messages(load_messages("en"))).keys()

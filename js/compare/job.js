@@ -1,10 +1,10 @@
 // Runs a comparison's prompt through the queue, without the callbacks that advance seeds.
 
-import { api } from "../../scripts/api.js";
-import { translate } from "./i18n.js";
-import { UNTRACKED_STAMP } from "./jobs.js";
+import { api } from "../../../scripts/api.js";
+import { translate } from "../shared/i18n.js";
+import { UNTRACKED_STAMP } from "../reports/jobs.js";
 
-/** @import { PreviewIds } from "./comparison_prompt.js" */
+/** @import { PreviewIds } from "./branches.js" */
 /** @typedef {{ prompt: Prompt, targetIds: string[] }} Comparison */
 /** @typedef {{ imageUrls: string[], frameRate?: number, audioUrl?: string }} Variant */
 

@@ -1,7 +1,7 @@
 // The "Compare off and on" action and its dialog.
 
-import { app } from "../../scripts/app.js";
-import { readVariant, runComparisonJob } from "./comparison_job.js";
+import { app } from "../../../scripts/app.js";
+import { readVariant, runComparisonJob } from "./job.js";
 import {
   OFF_INPUTS,
   createComparisonPrompt,
@@ -9,18 +9,18 @@ import {
   isSwitchedOff,
   listSeeds,
   restoreSeeds,
-} from "./comparison_prompt.js";
-import { createViewer } from "./comparison_viewer.js";
-import { createButton, createDiv, createElement } from "./dom.js";
-import { findNode, getNodeLabel } from "./graph.js";
-import { translate } from "./i18n.js";
-import { fetchJobStatus, getLastJob } from "./jobs.js";
-import { collectUpstreamIds } from "./prompt.js";
-import { createReportLine, removeDuplicateReports } from "./report_line.js";
-import { listAdvancedSeeds } from "./snapshot.js";
+} from "./branches.js";
+import { createViewer } from "../viewer/viewer.js";
+import { createButton, createDiv, createElement } from "../shared/dom.js";
+import { findNode, getNodeLabel } from "../shared/graph.js";
+import { translate } from "../shared/i18n.js";
+import { fetchJobStatus, getLastJob } from "../reports/jobs.js";
+import { collectUpstreamIds } from "../shared/prompt.js";
+import { createReportLine, removeDuplicateReports } from "../reports/report_line.js";
+import { listAdvancedSeeds } from "../reports/snapshot.js";
 
-/** @import { Variants } from "./comparison_viewer.js" */
-/** @import { Report } from "./jobs.js" */
+/** @import { Variants } from "../viewer/viewer.js" */
+/** @import { Report } from "../reports/jobs.js" */
 /** @typedef {{ label: string, variants: Variants, reports: Report[], seeds: number[] }} ComparisonResult */
 /** @typedef {ReturnType<typeof openDialog>} Dialog */
 

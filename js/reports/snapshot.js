@@ -3,8 +3,8 @@
 // A snapshot reads the graph directly. `app.graphToPrompt` can't be polled: it uploads webcam, 3D and painter images,
 // and resolves dynamic prompts at random.
 
-import { getNodeKey, getNodeKeyByExecutionId, getRootGraph, getWidgetValues } from "./graph.js";
-import { collectUpstreamIds } from "./prompt.js";
+import { getNodeKey, getNodeKeyByExecutionId, getRootGraph, getWidgetValues } from "../shared/graph.js";
+import { collectUpstreamIds } from "../shared/prompt.js";
 
 /** @typedef {Map<string, Record<string, unknown>>} Snapshot Each node's mode, widget values and links, by node key. */
 

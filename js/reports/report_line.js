@@ -1,7 +1,7 @@
 // Renders one report: what a TAG node did in one sampler.
 
-import { createAxisLabels, createChart, createDiv, createSvgElement } from "./dom.js";
-import { translate } from "./i18n.js";
+import { createAxisLabels, createChart, createDiv, createSvgElement } from "../shared/dom.js";
+import { translate } from "../shared/i18n.js";
 
 /** @import { Report } from "./jobs.js" */
 

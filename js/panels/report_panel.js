@@ -1,15 +1,15 @@
 // The panel that shows what a TAG node did in its tab's last job, and whether that is still current.
 
-import { createCompareButton, isComparable } from "./comparison.js";
-import { createDiv } from "./dom.js";
-import { findNode, getNodeKey, getNodeLabel } from "./graph.js";
-import { translate } from "./i18n.js";
-import { getLastJob, handleAfterQueued, handleBeforeQueued } from "./jobs.js";
+import { createCompareButton, isComparable } from "../compare/dialog.js";
+import { createDiv } from "../shared/dom.js";
+import { findNode, getNodeKey, getNodeLabel } from "../shared/graph.js";
+import { translate } from "../shared/i18n.js";
+import { getLastJob, handleAfterQueued, handleBeforeQueued } from "../reports/jobs.js";
 import { addPanel } from "./panel.js";
-import { createBarChart, createReportLine, hasEffect, removeDuplicateReports } from "./report_line.js";
-import { hasGraphChanged } from "./snapshot.js";
+import { createBarChart, createReportLine, hasEffect, removeDuplicateReports } from "../reports/report_line.js";
+import { hasGraphChanged } from "../reports/snapshot.js";
 
-/** @import { Job, Report } from "./jobs.js" */
+/** @import { Job, Report } from "../reports/jobs.js" */
 
 const MAX_LINE_COUNT = 8;
 

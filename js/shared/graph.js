@@ -1,6 +1,6 @@
 // Lookups in the graph on the canvas.
 
-import { app } from "../../scripts/app.js";
+import { app } from "../../../scripts/app.js";
 
 export const getRootGraph = () => app.rootGraph ?? app.graph;
 

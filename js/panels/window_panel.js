@@ -1,8 +1,8 @@
 // The panel that plots a TAGWindow's weight over the noise schedule while its values are edited.
 
-import { createAxisLabels, createChart, createDiv, createSvgElement } from "./dom.js";
-import { getWidgetValues, isInputLinked } from "./graph.js";
-import { translate } from "./i18n.js";
+import { createAxisLabels, createChart, createDiv, createSvgElement } from "../shared/dom.js";
+import { getWidgetValues, isInputLinked } from "../shared/graph.js";
+import { translate } from "../shared/i18n.js";
 import { addPanel } from "./panel.js";
 
 const CURVE_INPUTS = ["start_percent", "end_percent", "fade"];

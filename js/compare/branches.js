@@ -3,9 +3,9 @@
 // Both variants are in one prompt, so they share every upstream result, and ComfyUI's cache keeps both. The user's
 // output nodes stay in the prompt, which keeps them cached, but only the added previews are execution targets.
 
-import { collectDownstreamIds, collectUpstreamIds, isLink } from "./prompt.js";
+import { collectDownstreamIds, collectUpstreamIds, isLink } from "../shared/prompt.js";
 
-/** @import { AdvancedSeed } from "./snapshot.js" */
+/** @import { AdvancedSeed } from "../reports/snapshot.js" */
 /** @typedef {{ images: unknown, frameRate?: unknown, audio?: unknown }} Media Input values: links or literals. */
 /** @typedef {{ images: string, frameRate?: string, audio?: string }} PreviewIds */
 /** @typedef {{ nodeId: string, off: PreviewIds, on: PreviewIds }} ComparedOutput */

@@ -1,14 +1,23 @@
-// Messages in the language of the Comfy.Locale setting, from the "tag" section of locales/<language>/main.json.
+// Messages in the language of the Comfy.Locale setting.
+//
+// Translations are the "tag" section of locales/<language>/main.json, which ComfyUI merges for all packs in one route.
+// The English messages are beside this file, so they don't depend on that route.
 
-import { api } from "../../scripts/api.js";
-import { app } from "../../scripts/app.js";
+import { api } from "../../../scripts/api.js";
+import { app } from "../../../scripts/app.js";
 
 const FALLBACK_LOCALE = "en";
 /** @type {Record<string, { tag?: object } | undefined>} */
-let messagesByLocale = {};
+const messagesByLocale = {};
 
+/** A failed request leaves its messages missing, and never rejects. */
 export async function loadMessages() {
-  messagesByLocale = await api.getCustomNodesI18n();
+  const [translations, english] = await Promise.allSettled([
+    api.getCustomNodesI18n(),
+    fetch(new URL("messages.json", import.meta.url), { cache: "no-cache" }).then((response) => response.json()),
+  ]);
+  if (translations.status === "fulfilled") Object.assign(messagesByLocale, translations.value);
+  if (english.status === "fulfilled") messagesByLocale[FALLBACK_LOCALE] = english.value;
 }
 
 export const getLocale = () => app.extensionManager.setting.get("Comfy.Locale");

@@ -1,8 +1,8 @@
 // Associates each job with the tab that queued it, and fetches its reports from the route in nodes/reports/.
 
-import { api } from "../../scripts/api.js";
-import { app } from "../../scripts/app.js";
-import { getRootGraph } from "./graph.js";
+import { api } from "../../../scripts/api.js";
+import { app } from "../../../scripts/app.js";
+import { getRootGraph } from "../shared/graph.js";
 import { takeSnapshot } from "./snapshot.js";
 
 /**

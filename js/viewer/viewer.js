@@ -1,9 +1,9 @@
 // Shows the off and on results under a wipe, with controls for a batch or a video.
 
-import { createButton, createDiv, createElement } from "./dom.js";
-import { translate } from "./i18n.js";
+import { createButton, createDiv, createElement } from "../shared/dom.js";
+import { translate } from "../shared/i18n.js";
 
-/** @import { Variant } from "./comparison_job.js" */
+/** @import { Variant } from "../compare/job.js" */
 /** @typedef {Record<"off" | "on", Variant>} Variants */
 /** @typedef {(index: number) => Promise<void>} ShowImage */
 

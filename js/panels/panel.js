@@ -1,8 +1,8 @@
 // A DOM widget at the bottom of a node, which is rendered again whenever its state changes.
 
-import { app } from "../../scripts/app.js";
-import { createDiv } from "./dom.js";
-import { getLocale } from "./i18n.js";
+import { app } from "../../../scripts/app.js";
+import { createDiv } from "../shared/dom.js";
+import { getLocale } from "../shared/i18n.js";
 
 /**
  * @template State
