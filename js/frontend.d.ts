@@ -9,8 +9,32 @@ interface PromptNode {
   _meta?: { title?: string };
 }
 
-interface Workflow {
+type QueueItem = [
+  position: number,
+  promptId: string,
+  prompt: Prompt,
+  extraData?: { extra_pnginfo?: { workflow?: Workflow } },
+];
+
+// A root graph stores each link as an array that starts with its id, and a subgraph as an object.
+interface SerializedGraph {
+  id: string;
+  nodes: SerializedNode[];
+  links: ([id: number, ...rest: unknown[]] | { id: number })[];
+  inputs?: { linkIds?: number[] }[];
+}
+
+interface SerializedNode {
+  id: string | number;
+  type: string;
+  inputs?: { link: number | null }[];
+  outputs?: { links: number[] | null }[];
+  widgets_values?: object;
+}
+
+interface Workflow extends SerializedGraph {
   extra?: Record<string, unknown>;
+  definitions?: { subgraphs?: SerializedGraph[] };
 }
 
 interface OutputFile {
@@ -20,6 +44,7 @@ interface OutputFile {
 }
 
 interface HistoryEntry {
+  prompt: QueueItem;
   outputs: Record<string, { images?: OutputFile[]; audio?: OutputFile[]; text?: string[] }>;
   status: { completed: boolean; messages: [type: string, data: Record<string, string>][] };
 }
@@ -32,7 +57,7 @@ interface QueueResponse {
 interface NodeDefinition {
   output_node: boolean;
   output: string[];
-  input: Partial<Record<"required" | "optional", Record<string, [type: unknown, options?: object]>>>;
+  input: Partial<Record<"required" | "optional", Record<string, [type: unknown, options?: Record<string, number>]>>>;
 }
 
 interface Graph {
@@ -42,9 +67,12 @@ interface Graph {
   links: Map<number, GraphLink>;
   subgraphs: Map<string, Graph>;
   getNodeById(id: string | number): GraphNode | null | undefined;
+  serialize(): Workflow;
 }
 
 interface GraphLink {
+  id: number;
+  originIsIoNode: boolean;
   origin_id: string | number;
   origin_slot: number;
   target_id: string | number;
@@ -67,6 +95,7 @@ interface GraphNode {
   widgets?: Widget[];
   addDOMWidget(name: string, type: string, element: HTMLElement, options: object): Widget;
   findInputSlot(name: string): number;
+  getInputLink(index: number): GraphLink | null;
   isInputConnected(index: number): boolean;
   computeSize(): [number, number];
   setSize(size: [number, number]): void;
@@ -79,7 +108,11 @@ interface Widget {
   value: unknown;
   label?: string;
   serialize?: boolean;
-  options?: { serialize?: boolean };
+  disabled?: boolean;
+  dynamicPrompts?: boolean;
+  linkedWidgets?: Widget[];
+  options?: { serialize?: boolean; disabled?: boolean };
+  callback?(value: unknown): void;
   beforeQueued?(): void;
   afterQueued?(): void;
   onPointerDown?(pointer: CanvasPointer, node: GraphNode, canvas: GraphCanvas): boolean;
@@ -98,6 +131,8 @@ interface CanvasPointer {
 
 interface GraphCanvas {
   graph: Graph | null;
+  emitBeforeChange(): void;
+  emitAfterChange(): void;
   processSelect(node: GraphNode, event: CanvasPointerEvent): void;
 }
 

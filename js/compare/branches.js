@@ -1,27 +1,30 @@
-// Builds the prompt of a comparison: the user's prompt, plus a copy of everything downstream of TAG with TAG off.
+// Builds the prompt of a comparison: the user's prompt, plus a copy of everything downstream of TAG for each variant.
 //
-// Both variants are in one prompt, so they share every upstream result, and ComfyUI's cache keeps both. The user's
+// The branches are in one prompt, so they share every upstream result, and ComfyUI's cache keeps them all. The user's
 // output nodes stay in the prompt, which keeps them cached, but only the added previews are execution targets.
 
-import { collectDownstreamIds, collectUpstreamIds, isLink } from "../shared/prompt.js";
+import { collectDownstreamIds, collectUpstreamIds, getDefinition, isLink } from "../shared/prompt.js";
 
-/** @import { AdvancedSeed } from "../reports/snapshot.js" */
-/** @typedef {{ images: unknown, frameRate?: unknown, audio?: unknown }} Media Input values: links or literals. */
+/** @typedef {{ images: unknown, frameRate?: unknown, audio?: unknown }} MediaInputs Links or literals. */
 /** @typedef {{ images: string, frameRate?: string, audio?: string }} PreviewIds */
-/** @typedef {{ nodeId: string, off: PreviewIds, on: PreviewIds }} ComparedOutput */
+/** @typedef {Record<string, Record<string, number>>} Overrides Input values that replace the user's, by node id. */
+/** @typedef {{ name: string, overrides: Overrides }} Branch A branch without overrides is the user's own nodes. */
 
 const STEP_RULE_OFF = { eta: 1, radial: 1 };
 const CFG_RULE_OFF = { strength: 0 };
 /** @type {Record<string, Record<string, number> | undefined>} The inputs that switch a node off, by class. */
-export const OFF_INPUTS = {
+const OFF_INPUTS = {
   TAGModelPatch: STEP_RULE_OFF,
   TAGSampler: STEP_RULE_OFF,
   TAGCFGModelPatch: CFG_RULE_OFF,
   TAGCFGGuider: CFG_RULE_OFF,
 };
 
+/** @param {GraphNode} node */
+export const isComparable = (node) => Object.hasOwn(OFF_INPUTS, node.comfyClass ?? "");
+
 /** @param {PromptNode} node */
-const getDefinition = (node) => LiteGraph.registered_node_types[node.class_type]?.nodeData;
+export const getOffInputs = (node) => OFF_INPUTS[node.class_type] ?? {};
 
 /**
  * Return the first link into `node` whose input has the type `type`.
@@ -41,7 +44,7 @@ function savesFiles(node) {
 
 /** @param {PromptNode} node */
 export function isSwitchedOff(node) {
-  return Object.entries(OFF_INPUTS[node.class_type] ?? {}).every(([name, value]) => node.inputs[name] === value);
+  return Object.entries(getOffInputs(node)).every(([name, value]) => node.inputs[name] === value);
 }
 
 /**
@@ -65,22 +68,6 @@ export function findOutputIds(prompt, tagIds) {
  */
 export function findComparableIds(prompt) {
   return Object.keys(prompt).filter((id) => OFF_INPUTS[prompt[id].class_type] && findOutputIds(prompt, [id]).length);
-}
-
-/**
- * Undo "control after generate" in `prompt`, so that it makes the image of the last job and can reuse its result.
- * @param {Prompt} prompt
- * @param {Prompt} lastPrompt
- * @param {AdvancedSeed[]} advancedSeeds
- */
-export function restoreSeeds(prompt, lastPrompt, advancedSeeds) {
-  for (const [id, { inputs }] of Object.entries(prompt)) {
-    for (const [name, value] of Object.entries(inputs)) {
-      const lastValue = lastPrompt[id]?.inputs[name];
-      const isAdvanced = advancedSeeds.some((seed) => seed.nextValue === value && seed.queuedValue === lastValue);
-      if (isAdvanced) inputs[name] = lastValue;
-    }
-  }
 }
 
 /**
@@ -121,18 +108,27 @@ function bypassSavingNodes(prompt) {
 const createNodeId = (role, nodeId) => `tag_${role}_${nodeId.replaceAll(":", "_")}`;
 
 /**
- * @param {Prompt} prompt
- * @param {string[]} tagIds
+ * Return the id of the node's copy in `branch`.
+ * @param {Branch} branch
+ * @param {string} nodeId
  */
-function addOffBranch(prompt, tagIds) {
-  const downstreamIds = collectDownstreamIds(prompt, tagIds);
+export function getBranchNodeId({ name, overrides }, nodeId) {
+  return Object.keys(overrides).length ? createNodeId(name, nodeId) : nodeId;
+}
+
+/**
+ * @param {Prompt} prompt
+ * @param {Set<string>} downstreamIds The nodes to copy.
+ * @param {Branch} branch
+ */
+function addBranch(prompt, downstreamIds, branch) {
   for (const id of downstreamIds) {
     const copy = structuredClone(prompt[id]);
     for (const link of Object.values(copy.inputs).filter(isLink)) {
-      if (downstreamIds.has(link[0])) link[0] = createNodeId("off", link[0]);
+      if (downstreamIds.has(link[0])) link[0] = getBranchNodeId(branch, link[0]);
     }
-    if (tagIds.includes(id)) Object.assign(copy.inputs, OFF_INPUTS[copy.class_type]);
-    prompt[createNodeId("off", id)] = copy;
+    Object.assign(copy.inputs, branch.overrides[id]);
+    prompt[getBranchNodeId(branch, id)] = copy;
   }
 }
 
@@ -140,7 +136,7 @@ function addOffBranch(prompt, tagIds) {
  * Return the sources of what `nodeId` receives. ComfyUI has no preview node for video, so a video is split.
  * @param {Prompt} prompt
  * @param {string} nodeId
- * @returns {Media}
+ * @returns {MediaInputs}
  */
 function resolveMedia(prompt, nodeId) {
   const node = prompt[nodeId];
@@ -178,20 +174,21 @@ function addPreviews(prompt, outputId) {
 }
 
 /**
+ * Return the prompt, and for each branch the previews of each of `outputIds`.
  * @param {Prompt} userPrompt
- * @param {string[]} tagIds The nodes to switch off.
+ * @param {string[]} tagIds
+ * @param {string[]} outputIds
+ * @param {Branch[]} branches
  */
-export function createComparisonPrompt(userPrompt, tagIds) {
+export function createComparisonPrompt(userPrompt, tagIds, outputIds, branches) {
   const prompt = structuredClone(userPrompt);
-  const outputIds = findOutputIds(prompt, tagIds);
   bypassSavingNodes(prompt);
-  addOffBranch(prompt, tagIds);
-  /** @type {ComparedOutput[]} */
-  const outputs = outputIds.map((nodeId) => ({
-    nodeId,
-    off: addPreviews(prompt, createNodeId("off", nodeId)),
-    on: addPreviews(prompt, nodeId),
-  }));
-  const previewIds = outputs.flatMap(({ off, on }) => [...Object.values(off), ...Object.values(on)]);
-  return { prompt, outputs, targetIds: previewIds.filter((id) => id !== undefined) };
+  const downstreamIds = collectDownstreamIds(prompt, tagIds);
+  const previewsByBranch = new Map(
+    branches.map((branch) => {
+      addBranch(prompt, downstreamIds, branch);
+      return [branch, outputIds.map((id) => addPreviews(prompt, getBranchNodeId(branch, id)))];
+    }),
+  );
+  return { prompt, previewsByBranch };
 }

@@ -1,19 +1,14 @@
 // Runs a comparison's prompt through the queue, without the callbacks that advance seeds.
 
 import { api } from "../../../scripts/api.js";
+import { UNTRACKED_SUBMISSION_ID } from "../reports/jobs.js";
+import { fetchJson } from "../shared/http.js";
 import { translate } from "../shared/i18n.js";
-import { UNTRACKED_STAMP } from "../reports/jobs.js";
 
 /** @import { PreviewIds } from "./branches.js" */
-/** @typedef {{ prompt: Prompt, targetIds: string[] }} Comparison */
-/** @typedef {{ imageUrls: string[], frameRate?: number, audioUrl?: string }} Variant */
-
-/** @param {string} route */
-async function fetchJson(route) {
-  const response = await api.fetchApi(route);
-  if (!response.ok) throw new Error(`GET ${route} returned status ${response.status}.`);
-  return response.json();
-}
+/** @typedef {{ prompt: Prompt, workflow: Workflow, targetIds: string[] }} JobRequest */
+/** @typedef {{ imageUrls: string[], frameRate?: number, audioUrl?: string }} Media */
+/** @typedef {{ signal: AbortSignal, onState: (state: "queued" | "running") => void }} JobOptions */
 
 /**
  * @param {string} promptId
@@ -21,7 +16,7 @@ async function fetchJson(route) {
  */
 async function fetchQueueState(promptId) {
   const queue = await fetchJson("/queue");
-  /** @param {[number, string][]} items */
+  /** @param {QueueItem[]} items */
   const containsJob = (items) => items.some(([, id]) => id === promptId);
   if (containsJob(queue.queue_running)) return "running";
   return containsJob(queue.queue_pending) ? "queued" : undefined;
@@ -50,6 +45,10 @@ async function waitUntilDequeued(promptId, onState) {
 
 /** @param {string} promptId */
 async function cancelJob(promptId) {
+  const response = await api.fetchApi(`/jobs/${promptId}/cancel`, { method: "POST" });
+  const hasJobsRoute = ![404, 405].includes(response.status);
+  if (hasJobsRoute) return;
+  // A ComfyUI that has the route above deprecates these two.
   await api.deleteItem("queue", promptId);
   // With an id, the server interrupts only if that job is the running one.
   await api.interrupt(promptId);
@@ -69,14 +68,11 @@ function describeNodeErrors(response) {
   return [...new Set(messages)].join("\n");
 }
 
-/**
- * @param {Comparison} comparison
- * @param {Workflow} workflow
- */
-async function queueJob({ prompt, targetIds }, workflow) {
-  const stampedWorkflow = { ...workflow, extra: { ...workflow.extra, tag_stamp: UNTRACKED_STAMP } };
+/** @param {JobRequest} request */
+async function queueJob({ prompt, workflow, targetIds }) {
+  const untrackedWorkflow = { ...workflow, extra: { ...workflow.extra, tag_submission_id: UNTRACKED_SUBMISSION_ID } };
   const response = await api
-    .queuePrompt(0, { output: prompt, workflow: stampedWorkflow }, { partialExecutionTargets: targetIds })
+    .queuePrompt(0, { output: prompt, workflow: untrackedWorkflow }, { partialExecutionTargets: targetIds })
     .catch((error) => {
       throw createFailure(describeNodeErrors(error.response) || String(error));
     });
@@ -88,14 +84,12 @@ async function queueJob({ prompt, targetIds }, workflow) {
 }
 
 /**
- * Return the job's id and outputs, or throw an error whose message is for the user.
- * @param {Comparison} comparison
- * @param {Workflow} workflow
- * @param {AbortSignal} signal Cancels the job.
- * @param {(state: "queued" | "running") => void} onState
+ * Return the job's history entry, or throw an error whose message is for the user. `signal` cancels the job.
+ * @param {JobRequest} request
+ * @param {JobOptions} options
  */
-export async function runComparisonJob(comparison, workflow, signal, onState) {
-  const promptId = await queueJob(comparison, workflow);
+export async function runJob(request, { signal, onState }) {
+  const promptId = await queueJob(request);
   const handleAbort = () => cancelJob(promptId);
   signal.addEventListener("abort", handleAbort);
   if (signal.aborted) await handleAbort();
@@ -107,7 +101,7 @@ export async function runComparisonJob(comparison, workflow, signal, onState) {
   const failure = entry?.status.messages.find(([type]) => type === "execution_error")?.[1];
   if (failure) throw createFailure(`${failure.node_type}: ${failure.exception_message}`);
   if (!entry?.status.completed) throw new Error(translate("compare.stopped"));
-  return { promptId, outputs: entry.outputs };
+  return entry;
 }
 
 /** @param {OutputFile} file */
@@ -118,9 +112,9 @@ function getFileUrl({ filename, subfolder, type }) {
 /**
  * @param {HistoryEntry["outputs"]} outputs
  * @param {PreviewIds} previewIds
- * @returns {Variant}
+ * @returns {Media}
  */
-export function readVariant(outputs, { images, frameRate, audio }) {
+export function readMedia(outputs, { images, frameRate, audio }) {
   return {
     imageUrls: outputs[images]?.images?.map(getFileUrl) ?? [],
     frameRate: frameRate ? Number(outputs[frameRate]?.text?.[0]) : undefined,

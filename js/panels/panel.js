@@ -9,7 +9,8 @@ import { getLocale } from "../shared/i18n.js";
  * @typedef {object} PanelDefinition
  * @property {string} name
  * @property {number} minHeight
- * @property {(node: GraphNode) => State} getState Returns JSON-serializable data.
+ * @property {(node: GraphNode, tick: object) => State} getState Returns JSON-serializable data. All panels of one poll
+ * get the same `tick`, so it can be the key of a cache.
  * @property {(state: State, node: GraphNode) => Element[]} render
  */
 
@@ -62,14 +63,20 @@ function startNodeDrag(pointer, node, canvas) {
 
 /** Poll the visible graph's panels, because no event covers every edit, undo and tab switch on every frontend. */
 export function startPanelUpdates() {
-  setInterval(() => app.canvas.graph?.nodes.forEach(updatePanel), POLL_INTERVAL_MS);
+  setInterval(() => {
+    const tick = {};
+    for (const node of app.canvas.graph?.nodes ?? []) updatePanel(node, tick);
+  }, POLL_INTERVAL_MS);
 }
 
-/** @param {GraphNode} node */
-function updatePanel(node) {
+/**
+ * @param {GraphNode} node
+ * @param {object} tick
+ */
+function updatePanel(node, tick) {
   const panel = panelsByNode.get(node);
   if (!panel) return;
-  const state = panel.definition.getState(node);
+  const state = panel.definition.getState(node, tick);
   const serializedState = JSON.stringify([getLocale(), state]);
   if (serializedState !== panel.renderedState) {
     panel.renderedState = serializedState;

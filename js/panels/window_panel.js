@@ -2,7 +2,7 @@
 
 import { createAxisLabels, createChart, createDiv, createSvgElement } from "../shared/dom.js";
 import { getWidgetValues, isInputLinked } from "../shared/graph.js";
-import { translate } from "../shared/i18n.js";
+import { translate, translateInputName } from "../shared/i18n.js";
 import { addPanel } from "./panel.js";
 
 const CURVE_INPUTS = ["start_percent", "end_percent", "fade"];
@@ -40,7 +40,8 @@ function getState(node) {
 
 /** @param {ReturnType<typeof getState>} state */
 function render({ values, linkedInputs }) {
-  if (linkedInputs.length) return [createDiv("", translate("window.linked", { inputs: linkedInputs.join(", ") }))];
+  const inputs = linkedInputs.map(translateInputName).join(", ");
+  if (inputs) return [createDiv("", translate("window.linked", { inputs }))];
   const [start, end, fade] = CURVE_INPUTS.map((name) => Number(values[name]));
   if (!(start <= end)) return [createDiv("tag-warning", translate("window.reversed"))];
 

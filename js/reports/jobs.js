@@ -1,8 +1,8 @@
 // Associates each job with the tab that queued it, and fetches its reports from the route in nodes/reports/.
 
 import { api } from "../../../scripts/api.js";
-import { app } from "../../../scripts/app.js";
-import { getRootGraph } from "../shared/graph.js";
+import { getActiveTab, getRootGraph } from "../shared/graph.js";
+import { HttpError, fetchJson, getErrorMessage } from "../shared/http.js";
 import { takeSnapshot } from "./snapshot.js";
 
 /**
@@ -22,95 +22,120 @@ import { takeSnapshot } from "./snapshot.js";
 
 /**
  * @typedef {object} JobStatus
- * @property {"running" | "finished" | "stopped"} state
+ * @property {"running" | "finished" | "stopped" | "unavailable"} state
+ * @property {string} [error] Why the state is "unavailable".
  * @property {Report[]} reports
  * @property {boolean} complete
  * @property {Prompt} prompt
  * @property {string | null} [workflow_id]
- * @property {string | null} [stamp]
+ * @property {string | null} [submission_id]
  */
 
 /** @typedef {{ tab: object, workflowId: string, snapshots: import("./snapshot.js").JobSnapshots }} Submission */
 /** @typedef {JobStatus & Submission} Job */
 
-const MAX_PENDING_SUBMISSIONS = 1000;
-// A job with this stamp belongs to no tab.
-export const UNTRACKED_STAMP = "untracked";
-/** @type {Map<string, Submission>} Submissions whose job has not started, by stamp. */
+const MAX_SUBMISSION_COUNT = 1000;
+// A job with this submission id belongs to no tab.
+export const UNTRACKED_SUBMISSION_ID = "untracked";
+/** @type {Map<string, Submission>} Submissions whose job has not started, by submission id. */
 const pendingSubmissions = new Map();
 /** @type {Map<string, Submission | undefined>} Jobs that have started and not ended, by prompt id. */
 const activeJobs = new Map();
+/** @type {Map<string, object>} */
+const tabsByPromptId = new Map();
 /** @type {WeakMap<object, Job>} */
 const lastJobsByTab = new WeakMap();
 /** @type {Submission | undefined} */
 let latestSubmission;
 
-const getActiveTab = () => app.extensionManager.workflow.activeWorkflow;
-
 export const getLastJob = () => lastJobsByTab.get(getActiveTab());
 
-/** Stamp the copy of the workflow that is sent with the job, because tabs can share node ids and a workflow id. */
+/** @param {string} promptId */
+export const isJobOfOtherTab = (promptId) => (tabsByPromptId.get(promptId) ?? getActiveTab()) !== getActiveTab();
+
+/** @param {Map<string, unknown>} map */
+function evictOldestEntry(map) {
+  const [oldestKey] = map.keys();
+  if (map.size > MAX_SUBMISSION_COUNT) map.delete(oldestKey);
+}
+
+/** Put an id in the workflow that is sent with the job, because tabs can share node ids and a workflow id. */
 export function handleBeforeQueued() {
   const graph = getRootGraph();
   // Each TAG node in the graph calls this function.
-  if (graph.extra?.tag_stamp) return;
-  const stamp = Math.random().toString(36).slice(2);
-  graph.extra = { ...graph.extra, tag_stamp: stamp };
-  setTimeout(() => removeStamp(graph));
+  if (graph.extra?.tag_submission_id) return;
+  const submissionId = Math.random().toString(36).slice(2);
+  graph.extra = { ...graph.extra, tag_submission_id: submissionId };
+  setTimeout(() => removeSubmissionId(graph));
   // Deferred until the other widgets' callbacks have run, since they may change a seed.
   queueMicrotask(() => {
     latestSubmission = { tab: getActiveTab(), workflowId: graph.id, snapshots: { queued: takeSnapshot() } };
-    pendingSubmissions.set(stamp, latestSubmission);
-    const [oldestStamp] = pendingSubmissions.keys();
-    if (pendingSubmissions.size > MAX_PENDING_SUBMISSIONS) pendingSubmissions.delete(oldestStamp);
+    pendingSubmissions.set(submissionId, latestSubmission);
+    evictOldestEntry(pendingSubmissions);
   });
 }
 
 export function handleAfterQueued() {
   const snapshots = latestSubmission?.snapshots;
-  removeStamp(getRootGraph());
+  removeSubmissionId(getRootGraph());
   if (snapshots) queueMicrotask(() => (snapshots.afterQueue ??= takeSnapshot()));
 }
 
 /**
- * Also called on load: a saved image contains its job's stamp.
- * @param {Workflow} workflow
+ * Also called on load: a saved image contains its job's submission id.
+ * @param {Pick<Workflow, "extra">} workflow
  */
-export function removeStamp(workflow) {
-  if (!workflow.extra?.tag_stamp) return;
+export function removeSubmissionId(workflow) {
+  if (!workflow.extra?.tag_submission_id) return;
   // The workflow that is being sent may share the old `extra` object.
   workflow.extra = { ...workflow.extra };
-  delete workflow.extra.tag_stamp;
+  delete workflow.extra.tag_submission_id;
 }
 
 /**
+ * A failed request gives the state "unavailable", since it says nothing about the job.
  * @param {string} promptId
  * @returns {Promise<JobStatus>}
  */
 export async function fetchJobStatus(promptId) {
-  const response = await api.fetchApi(`/tag/reports/${encodeURIComponent(promptId)}?origin`);
-  return response.ok ? response.json() : { state: "stopped", reports: [], complete: false, prompt: {} };
+  try {
+    return await fetchJson(`/tag/reports/${encodeURIComponent(promptId)}?origin`);
+  } catch (error) {
+    const message = error instanceof HttpError ? `HTTP ${error.status}` : getErrorMessage(error);
+    return { state: "unavailable", error: message, reports: [], complete: false, prompt: {} };
+  }
 }
 
 /** @param {JobStatus} status */
 function takeSubmission(status) {
-  // A job has no stamp if another pack delayed its serialization.
-  const [stamp, submission] =
-    [...pendingSubmissions].findLast(([stamp, { workflowId }]) =>
-      status.stamp ? stamp === status.stamp : workflowId === status.workflow_id,
+  // A job has no submission id if another pack delayed its serialization.
+  const [submissionId, submission] =
+    [...pendingSubmissions].findLast(([id, { workflowId }]) =>
+      status.submission_id ? id === status.submission_id : workflowId === status.workflow_id,
     ) ?? [];
-  if (stamp) pendingSubmissions.delete(stamp);
+  if (submissionId) pendingSubmissions.delete(submissionId);
   return submission;
 }
 
+/** @param {string} promptId */
+async function refreshJob(promptId) {
+  const status = await fetchJobStatus(promptId);
+  const submission = activeJobs.get(promptId) ?? takeSubmission(status);
+  const isUnavailable = status.state === "unavailable";
+  // Without a response the job's tab is unknown. The newest submission that awaits its job is the likeliest.
+  const owner = submission ?? (isUnavailable ? [...pendingSubmissions.values()].at(-1) : undefined);
+  if (owner?.tab) lastJobsByTab.set(owner.tab, { ...status, ...owner });
+  if (submission) tabsByPromptId.set(promptId, submission.tab);
+  evictOldestEntry(tabsByPromptId);
+
+  // A failed request is repeated on each event, until a later job starts.
+  const needsRetry = isUnavailable && [...activeJobs.keys()].at(-1) === promptId;
+  if (needsRetry || (submission && status.state === "running")) activeJobs.set(promptId, submission);
+  else activeJobs.delete(promptId);
+}
+
 async function refreshActiveJobs() {
-  for (const promptId of activeJobs.keys()) {
-    const status = await fetchJobStatus(promptId);
-    const submission = activeJobs.get(promptId) ?? takeSubmission(status);
-    if (submission?.tab) lastJobsByTab.set(submission.tab, { ...status, ...submission });
-    if (submission && status.state === "running") activeJobs.set(promptId, submission);
-    else activeJobs.delete(promptId);
-  }
+  for (const promptId of activeJobs.keys()) await refreshJob(promptId);
 }
 
 export function startJobTracking() {

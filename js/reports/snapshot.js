@@ -33,59 +33,40 @@ export function takeSnapshot() {
   return snapshot;
 }
 
-/**
- * @typedef {object} AdvancedSeed An integer that "control after generate" changed as the job was queued.
- * @property {number} queuedValue
- * @property {number} nextValue
- */
-
 /** @typedef {{ queued: Snapshot, afterQueue?: Snapshot }} JobSnapshots */
 
 /**
+ * Return the keys of the nodes that have changed since they were queued, apart from an advanced seed.
  * @param {JobSnapshots} snapshots
- * @param {string} nodeKey
- * @param {string} name
- * @returns {AdvancedSeed | undefined}
  */
-function findAdvancedSeed({ queued, afterQueue }, nodeKey, name) {
-  const queuedValue = queued.get(nodeKey)?.[name];
-  const nextValue = afterQueue?.get(nodeKey)?.[name];
-  const isAdvanced = Number.isInteger(queuedValue) && Number.isInteger(nextValue) && queuedValue !== nextValue;
-  return isAdvanced ? { queuedValue: Number(queuedValue), nextValue: Number(nextValue) } : undefined;
-}
-
-/** @param {JobSnapshots} snapshots */
-export function listAdvancedSeeds(snapshots) {
-  return [...snapshots.queued].flatMap(([nodeKey, fields]) =>
-    Object.keys(fields).flatMap((name) => findAdvancedSeed(snapshots, nodeKey, name) ?? []),
-  );
-}
-
-/** @param {Iterable<string>} executionIds */
-function getNodeKeys(executionIds) {
-  return new Set([...executionIds].map(getNodeKeyByExecutionId));
+export function listChangedNodeKeys({ queued, afterQueue }) {
+  const current = takeSnapshot();
+  return [...queued.keys()].filter((nodeKey) => {
+    const queuedFields = queued.get(nodeKey) ?? {};
+    const currentFields = current.get(nodeKey) ?? {};
+    /** @param {string} name */
+    const hasChanged = (name) => {
+      const value = currentFields[name];
+      if (Object.is(value, queuedFields[name])) return false;
+      const isAdvancedSeed = Number.isInteger(value) && value === afterQueue?.get(nodeKey)?.[name];
+      return !isAdvancedSeed;
+    };
+    return Object.keys(queuedFields).some(hasChanged) || Object.keys(currentFields).some(hasChanged);
+  });
 }
 
 /**
- * Return whether anything has changed that the nodes `targetIds` may depend on, apart from an advanced seed.
+ * Return whether the nodes `targetIds` may depend on a node in `changedKeys`.
  *
  * Only nodes of `prompt` that are not upstream of a target are ignored. Reroutes, primitives, subgraphs and bypassed
  * nodes are absent from a prompt, so they always count. A new node counts through the link that it adds.
- * @param {JobSnapshots} snapshots
+ * @param {string[]} changedKeys
  * @param {Prompt} prompt
  * @param {string[]} targetIds
  */
-export function hasGraphChanged(snapshots, prompt, targetIds) {
-  const promptKeys = getNodeKeys(Object.keys(prompt));
-  const upstreamKeys = getNodeKeys(collectUpstreamIds(prompt, targetIds));
-  const current = takeSnapshot();
-  return [...snapshots.queued].some(([nodeKey, queuedFields]) => {
-    if (promptKeys.has(nodeKey) && !upstreamKeys.has(nodeKey)) return false;
-    const currentFields = current.get(nodeKey) ?? {};
-    return Object.keys({ ...queuedFields, ...currentFields }).some((name) => {
-      const seed = findAdvancedSeed(snapshots, nodeKey, name);
-      const isAdvancedSeed = seed !== undefined && currentFields[name] === seed.nextValue;
-      return !isAdvancedSeed && !Object.is(currentFields[name], queuedFields[name]);
-    });
-  });
+export function dependsOnChange(changedKeys, prompt, targetIds) {
+  if (!changedKeys.length) return false;
+  const promptKeys = new Set(Object.keys(prompt).map(getNodeKeyByExecutionId));
+  const upstreamKeys = new Set([...collectUpstreamIds(prompt, targetIds)].map(getNodeKeyByExecutionId));
+  return changedKeys.some((nodeKey) => upstreamKeys.has(nodeKey) || !promptKeys.has(nodeKey));
 }

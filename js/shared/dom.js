@@ -1,6 +1,7 @@
 // Constructors for HTML and SVG elements. A string child always becomes a text node.
 
 const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
+const DOWNLOAD_TIMEOUT_MS = 60_000;
 
 /**
  * @template {keyof HTMLElementTagNameMap} TagName
@@ -29,6 +30,33 @@ export function createDiv(className, ...children) {
  */
 export function createButton(label, onClick) {
   return createElement("button", { type: "button", className: "tag-button", onclick: onClick }, label);
+}
+
+/**
+ * @param {HTMLButtonElement[]} buttons
+ * @param {number} pressedIndex
+ */
+export function setPressedButton(buttons, pressedIndex) {
+  buttons.forEach((button, index) => (button.ariaPressed = `${index === pressedIndex}`));
+}
+
+/**
+ * @param {string} label
+ * @param {number} max
+ * @param {number} value
+ */
+export function createSlider(label, max, value) {
+  return createElement("input", { type: "range", ariaLabel: label, min: "0", max: `${max}`, value: `${value}` });
+}
+
+/**
+ * @param {Blob} blob
+ * @param {string} fileName
+ */
+export function downloadBlob(blob, fileName) {
+  const href = URL.createObjectURL(blob);
+  createElement("a", { href, download: fileName }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_TIMEOUT_MS);
 }
 
 /**

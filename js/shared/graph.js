@@ -4,6 +4,8 @@ import { app } from "../../../scripts/app.js";
 
 export const getRootGraph = () => app.rootGraph ?? app.graph;
 
+export const getActiveTab = () => app.extensionManager.workflow.activeWorkflow;
+
 /**
  * Return an identifier that survives an undo or a tab switch, both of which replace the node objects.
  * @param {{ graph: Graph, id: string | number }} node
@@ -52,4 +54,54 @@ export function isInputLinked(node, inputName) {
  */
 export function getNodeLabel(executionId) {
   return `${findNode(executionId)?.title ?? ""} #${executionId}`.trimStart();
+}
+
+/**
+ * Return every node with its execution id. A node in a subgraph occurs once for each instance of that subgraph.
+ * @returns {{ id: string, node: GraphNode }[]}
+ */
+export function listNodes(graph = getRootGraph(), prefix = "") {
+  return graph.nodes.flatMap((node) => {
+    const id = `${prefix}${node.id}`;
+    return node.subgraph ? listNodes(node.subgraph, `${id}:`) : { id, node };
+  });
+}
+
+/**
+ * @param {GraphNode | null | undefined} node
+ * @param {string} name
+ */
+export const findWidget = (node, name) => node?.widgets?.find((widget) => widget.name === name);
+
+/**
+ * @param {GraphNode} node
+ * @param {string} inputName
+ */
+export function findInputLink(node, inputName) {
+  return isInputLinked(node, inputName) ? node.getInputLink(node.findInputSlot(inputName)) : null;
+}
+
+/**
+ * Return the widget that supplies a literal input of a prompt: the node's own, a Primitive's or a subgraph node's.
+ * @param {string} executionId
+ * @param {string} inputName
+ * @returns {{ node: GraphNode, widget: Widget } | undefined}
+ */
+export function findSourceWidget(executionId, inputName) {
+  const node = findNode(executionId);
+  if (!node) return undefined;
+  const link = findInputLink(node, inputName);
+  if (!link) {
+    const widget = findWidget(node, inputName);
+    return widget && { node, widget };
+  }
+  const parentPath = executionId.split(":").slice(0, -1);
+  if (link.originIsIoNode) {
+    const hostId = parentPath.join(":");
+    return findSourceWidget(hostId, findNode(hostId)?.inputs[link.origin_slot]?.name ?? "");
+  }
+  const origin = node.graph.getNodeById(link.origin_id);
+  const originId = [...parentPath, link.origin_id].join(":");
+  if (origin?.type === "PrimitiveNode") return findSourceWidget(originId, "value");
+  return origin?.type === "Reroute" ? findSourceWidget(originId, origin.inputs[0].name) : undefined;
 }

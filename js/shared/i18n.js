@@ -42,3 +42,9 @@ export function translate(key, values = {}) {
   const message = findMessage(getLocale(), key) ?? findMessage(FALLBACK_LOCALE, key) ?? key;
   return message.replace(/\{(\w+)\}/g, (_, name) => String(values[name]));
 }
+
+/**
+ * Return a node input's name as the canvas shows it.
+ * @param {string} name
+ */
+export const translateInputName = (name) => findMessage(getLocale(), `input.${name}`) ?? name;

@@ -1,188 +1,232 @@
-// Shows the off and on results under a wipe, with controls for a batch or a video.
+// Shows two variants of a comparison, and holds which variants, output and image those are.
 
-import { createButton, createDiv, createElement } from "../shared/dom.js";
+import { listSeeds } from "../compare/branches.js";
+import { createFileName, createImageBlob } from "../compare/export.js";
+import { createButton, createDiv, createElement, downloadBlob } from "../shared/dom.js";
+import { getNodeLabel } from "../shared/graph.js";
+import { getErrorMessage } from "../shared/http.js";
 import { translate } from "../shared/i18n.js";
+import { createBatchControls } from "./batch_controls.js";
+import { areImagesEqual, loadImage, loadPixels } from "./images.js";
+import { measureChange } from "./metrics.js";
+import { Stage } from "./stage.js";
+import { Strip } from "./strip.js";
+import { addsClipping, createChangeLine, createIdenticalMessage, createReportLines, describeSize } from "./summary.js";
+import { createVideoControls } from "./video_controls.js";
 
-/** @import { Variant } from "../compare/job.js" */
-/** @typedef {Record<"off" | "on", Variant>} Variants */
-/** @typedef {(index: number) => Promise<void>} ShowImage */
+/** @import { Comparison, Variant } from "../compare/comparison.js" */
+/** @import { Change } from "./metrics.js" */
 
-const SIDES = /** @type {const} */ (["off", "on"]);
+const SIDES = ["left", "right"];
+const FLIP_KEY = "f";
 
-/**
- * @param {string} label
- * @param {number} max
- * @param {number} value
- */
-function createSlider(label, max, value) {
-  return createElement("input", { type: "range", ariaLabel: label, min: "0", max: `${max}`, value: `${value}` });
-}
+export class Viewer {
+  #stage = new Stage();
+  #sideSelects = SIDES.map((side) => createElement("select", { ariaLabel: translate(`viewer.${side}`) }));
+  #saveButtons = SIDES.map((_, sideIndex) => createButton("", () => this.#saveImage(sideIndex)));
+  #outputSelect = createElement("select", { ariaLabel: translate("viewer.output") });
+  #mediaControls = createDiv("");
+  #changeLines = createDiv("tag-changes");
+  #reportLines = createDiv("");
+  #errorLine = createDiv("tag-warning");
+  /** @type {ReturnType<typeof createVideoControls> | undefined} */
+  #videoControls;
+  #comparison;
+  #strip;
 
-/** Return a scrollable viewport whose `layers` are divided by a draggable vertical line. */
-function createWipe() {
-  const layers = createDiv("tag-layers");
-  const viewport = createDiv("tag-viewport", layers);
-  const slider = createSlider(translate("compare.wipe"), 100, 50);
-  slider.step = "0.1";
-  const labels = createDiv("tag-sides", ...SIDES.map((side) => createDiv("", translate(`compare.${side}`))));
-  const element = createDiv("tag-wipe", labels, viewport, slider);
-  const getVisibleWidth = () => Math.min(viewport.clientWidth, layers.offsetWidth);
-  // The position is relative to the viewport, so the line stays visible while a full-size image scrolls.
-  const updateLine = () => {
-    const visibleWidth = getVisibleWidth();
-    element.style.setProperty("--tag-visible-width", `${visibleWidth}px`);
-    layers.style.setProperty("--tag-wipe", `${viewport.scrollLeft + (visibleWidth * slider.valueAsNumber) / 100}px`);
-  };
-  slider.oninput = viewport.onscroll = updateLine;
-  const resizeObserver = new ResizeObserver(updateLine);
-  for (const target of [viewport, layers]) resizeObserver.observe(target);
+  /** @type {Variant[]} The left and the right variant. */
+  #pair;
+  #imageIndex = 0;
+  #isPlaying = false;
+  /** @type {Map<string, Promise<HTMLImageElement>>} By URL. Retained, so that a second loop needs no requests. */
+  #images = new Map();
+  /** @type {Map<string, Change>} By URL. */
+  #changes = new Map();
+  /** Each is aborted when its subject is replaced, so that a slow load can't overwrite a later one. */
+  #pairController = new AbortController();
+  #imageController = new AbortController();
 
-  layers.onpointerdown = layers.onpointermove = (event) => {
-    if (event.buttons !== 1) return;
-    layers.setPointerCapture(event.pointerId);
-    const visibleLeft = layers.getBoundingClientRect().left + viewport.scrollLeft;
-    slider.valueAsNumber = (100 * (event.clientX - visibleLeft)) / getVisibleWidth();
-    updateLine();
-  };
-  return { element, viewport, layers };
-}
-
-/**
- * Return a strip with a pair of thumbnails, off above on, for each image of a batch.
- * @param {Variants} variants
- * @param {number} count
- * @param {ShowImage} showImage
- */
-function createBatchControls(variants, count, showImage) {
-  const buttons = Array.from({ length: count }, (_, index) => {
-    const label = translate("compare.image", { number: index + 1, count });
-    const thumbnails = SIDES.map((side) =>
-      createElement("img", { loading: "lazy", src: variants[side].imageUrls[index] }),
+  /**
+   * @param {Comparison} comparison
+   * @param {HTMLDialogElement} dialog
+   * @param {AbortSignal} signal Aborted when the dialog closes.
+   */
+  constructor(comparison, dialog, signal) {
+    this.#comparison = comparison;
+    this.#pair = [...comparison.variants];
+    this.#strip = new Strip(comparison, signal, {
+      select: (variant) => this.#selectVariant(1, variant),
+      close: () => dialog.close(),
+      showError: (error) => this.#showError(error),
+    });
+    this.#outputSelect.append(...comparison.outputIds.map((id) => new Option(getNodeLabel(id))));
+    this.#outputSelect.hidden = comparison.outputIds.length === 1;
+    this.#outputSelect.onchange = () => this.#showOutput();
+    const [leftControls, rightControls] = this.#sideSelects.map((select, sideIndex) => {
+      select.onchange = () => this.#selectVariant(sideIndex, comparison.variants[select.selectedIndex]);
+      return createDiv("tag-row", select, this.#saveButtons[sideIndex]);
+    });
+    this.element = createDiv(
+      "tag-viewer",
+      this.#stage.toolbar,
+      createDiv("tag-sides", leftControls, this.#outputSelect, rightControls),
+      this.#stage.element,
+      this.#mediaControls,
+      this.#strip.element,
+      createDiv("tag-summary", this.#errorLine, this.#changeLines, this.#reportLines),
     );
-    const button = createElement(
-      "button",
-      { title: label, ariaLabel: label, ariaPressed: `${index === 0}` },
-      ...thumbnails,
-    );
-    button.onclick = () => {
-      for (const other of buttons) other.ariaPressed = `${other === button}`;
-      showImage(index);
+
+    dialog.addEventListener("keydown", (event) => this.#handleKey(event));
+    signal.addEventListener("abort", () => {
+      this.#videoControls?.close();
+      this.#pairController.abort();
+      this.#imageController.abort();
+    });
+    this.#showOutput();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #handleKey(event) {
+    if (event.key.toLowerCase() !== FLIP_KEY || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    this.#stage.flip();
+  }
+
+  /** @param {Variant} variant */
+  #getResult(variant) {
+    return variant.results[this.#outputSelect.selectedIndex];
+  }
+
+  /** @param {Variant} variant */
+  #getImageUrl(variant) {
+    const { imageUrls } = this.#getResult(variant);
+    return imageUrls[Math.min(this.#imageIndex, imageUrls.length - 1)];
+  }
+
+  #listSeeds() {
+    return listSeeds(this.#comparison.prompt, this.#comparison.outputIds[this.#outputSelect.selectedIndex]);
+  }
+
+  /** @param {unknown} error */
+  #showError(error) {
+    this.#errorLine.textContent = getErrorMessage(error);
+  }
+
+  /**
+   * Choosing the other side's variant swaps the two.
+   * @param {number} sideIndex
+   * @param {Variant} variant
+   */
+  #selectVariant(sideIndex, variant) {
+    this.#pair = this.#pair[1 - sideIndex] === variant ? this.#pair.toReversed() : this.#pair.with(sideIndex, variant);
+    this.#showPair();
+  }
+
+  #showOutput() {
+    const { imageUrls, frameRate } = this.#getResult(this.#pair[1]);
+    /** @type {(index: number, isPlaying?: boolean) => Promise<void>} */
+    const showFrame = (index, isPlaying = false) => {
+      this.#imageIndex = index;
+      this.#isPlaying = isPlaying;
+      return this.#showImage();
     };
-    return button;
-  });
-  const rowLabels = createDiv("tag-note", ...SIDES.map((side) => createDiv("", translate(`compare.${side}`))));
-  return createDiv("tag-batch", rowLabels, ...buttons);
-}
-
-/**
- * Return controls that play both variants' frames from one clock, with the audio of either.
- * @param {Variants} variants
- * @param {number} count
- * @param {number} frameRate
- * @param {ShowImage} showImage
- */
-function createVideoControls(variants, count, frameRate, showImage) {
-  const timeline = createSlider(translate("compare.frames"), count - 1, 0);
-  const position = createDiv("tag-position", translate("compare.frame", { number: 1, count }));
-  const playButton = createButton(translate("compare.play"), () => setPlaying(!isPlaying));
-  const audio = createElement("audio", {});
-  const soundOptions = [...SIDES].reverse().map((side) => new Option(translate(`compare.${side}`), side));
-  const soundSelect = createElement("select", {}, ...soundOptions, new Option(translate("compare.muted"), "muted"));
-  let isPlaying = false;
-  let startTimeMs = 0;
-
-  /** @param {number} index */
-  function showFrame(index) {
-    timeline.valueAsNumber = index;
-    position.textContent = translate("compare.frame", { number: index + 1, count });
-    return showImage(index);
+    this.#videoControls?.close();
+    this.#videoControls = undefined;
+    this.#mediaControls.replaceChildren();
+    if (imageUrls.length > 1 && frameRate) {
+      const showError = (/** @type {unknown} */ error) => this.#showError(error);
+      this.#videoControls = createVideoControls(imageUrls.length, frameRate, { showFrame, showError });
+      this.#mediaControls.append(this.#videoControls.element);
+    } else if (imageUrls.length > 1) this.#mediaControls.append(createBatchControls(imageUrls, showFrame));
+    this.#imageIndex = 0;
+    this.#isPlaying = false;
+    this.#showPair();
   }
 
-  /** Start the clock and the audio at the timeline's position. */
-  function restartClock() {
-    const seconds = timeline.valueAsNumber / frameRate;
-    startTimeMs = performance.now() - 1000 * seconds;
-    const audioUrl =
-      soundSelect.value === "muted" ? undefined : variants[/** @type {"off" | "on"} */ (soundSelect.value)].audioUrl;
-    audio.autoplay = Boolean(isPlaying && audioUrl);
-    if (isPlaying && audioUrl) audio.src = `${audioUrl}#t=${seconds}`;
-    else audio.pause();
+  #showPair() {
+    this.#pairController.abort();
+    this.#pairController = new AbortController();
+    this.#errorLine.replaceChildren();
+    this.#pair.forEach((variant, sideIndex) => {
+      const options = this.#comparison.variants.map(
+        (other) => new Option(other.label, other.label, false, other === variant),
+      );
+      this.#sideSelects[sideIndex].replaceChildren(...options);
+      this.#saveButtons[sideIndex].textContent = translate("viewer.save", { label: variant.label });
+    });
+    this.#strip.setSelection(this.#pair[1]);
+    const sides = this.#pair.map((variant) => ({ label: variant.label, result: this.#getResult(variant) }));
+    this.#videoControls?.setSides(sides);
+
+    const onResult = sides[this.#pair[1].amount ? 1 : 0].result;
+    const seeds = this.#listSeeds().join(", ");
+    const seedLines = seeds ? [createDiv("tag-note", translate("viewer.seed", { seeds }))] : [];
+    this.#reportLines.replaceChildren(...createReportLines(onResult), ...seedLines);
+
+    const [leftUrls, rightUrls] = sides.map(({ result }) => result.imageUrls);
+    const hasImages = leftUrls.length > 0 && rightUrls.length > 0;
+    this.#stage.showMessage(hasImages ? [] : [createDiv("tag-warning", translate("viewer.no_images"))]);
+    this.#showImage();
+    if (!hasImages) return;
+    const { signal } = this.#pairController;
+    areImagesEqual(leftUrls, rightUrls, signal).then(
+      (areEqual) => areEqual && this.#stage.showMessage(createIdenticalMessage(onResult)),
+      () => this.#showError(translate("viewer.load_failed")),
+    );
   }
 
-  /** @param {boolean} value */
-  function setPlaying(value) {
-    isPlaying = value;
-    playButton.textContent = translate(isPlaying ? "compare.pause" : "compare.play");
-    restartClock();
-    if (isPlaying) playFrames();
-  }
-
-  // Frames that can't be decoded in time are dropped, so the speed stays right.
-  async function playFrames() {
-    while (isPlaying && timeline.isConnected) {
-      const index = Math.floor(((performance.now() - startTimeMs) / 1000) * frameRate);
-      if (index >= count) {
-        await showFrame(0);
-        restartClock();
-      } else if (index > timeline.valueAsNumber) await showFrame(index);
-      await new Promise(requestAnimationFrame);
+  async #showImage() {
+    this.#imageController.abort();
+    const { signal } = (this.#imageController = new AbortController());
+    const urls = this.#pair.map((variant) => this.#getImageUrl(variant));
+    // The figures of a playing video would be unreadable, and measuring would drop frames.
+    this.#changeLines.ariaBusy = "true";
+    if (!urls.every(Boolean)) return;
+    try {
+      for (const url of urls) this.#images.set(url, this.#images.get(url) ?? loadImage(url));
+      // Both are swapped in together, so that the two sides never show different frames.
+      const images = await Promise.all(urls.flatMap((url) => this.#images.get(url) ?? []));
+      if (signal.aborted) return;
+      const labels = this.#pair.map(({ label }) => label);
+      this.#stage.showImages(images, labels);
+      if (!this.#isPlaying) await this.#showChanges(signal);
+    } catch {
+      for (const url of urls) this.#images.delete(url);
+      this.#showError(translate("viewer.load_failed"));
     }
   }
 
-  timeline.oninput = () => {
-    setPlaying(false);
-    showFrame(timeline.valueAsNumber);
-  };
-  soundSelect.onchange = restartClock;
-  const soundControls = variants.on.audioUrl
-    ? [createElement("label", {}, translate("compare.sound"), soundSelect), audio]
-    : [];
-  return createDiv("tag-row", playButton, timeline, position, ...soundControls);
-}
-
-/** @param {Variants} variants */
-export function createViewer(variants) {
-  const count = Math.min(...SIDES.map((side) => variants[side].imageUrls.length));
-  if (!count) return createDiv("tag-warning", translate("compare.no_images"));
-  const { element: wipe, viewport, layers } = createWipe();
-  const links = SIDES.map((side) => createElement("a", { target: "_blank" }, translate(`compare.open_${side}`)));
-  /** @type {HTMLImageElement[][]} Retained, so that a video's second loop needs no requests. */
-  const imagePairs = [];
-  let requestedIndex = 0;
-
-  /** @type {ShowImage} */
-  async function showImage(index) {
-    requestedIndex = index;
-    imagePairs[index] ??= SIDES.map((side) => {
-      const alt = translate(`compare.${side}`);
-      return createElement("img", {
-        className: `tag-${side}`,
-        src: variants[side].imageUrls[index],
-        alt,
-        draggable: false,
-      });
-    });
-    const pair = imagePairs[index];
-    // Both are swapped in together, so that the two sides never show different frames.
-    await Promise.allSettled(pair.map((image) => image.decode()));
-    if (index !== requestedIndex) return;
-    layers.style.setProperty("--tag-aspect-ratio", `${pair[1].naturalWidth / pair[1].naturalHeight}`);
-    layers.style.setProperty("--tag-full-width", `${pair[1].naturalWidth}px`);
-    layers.replaceChildren(...pair);
-    links.forEach((link, sideIndex) => (link.href = pair[sideIndex].src));
+  /** @param {AbortSignal} signal */
+  async #showChanges(signal) {
+    const [off, ...onVariants] = this.#comparison.variants;
+    const offUrl = this.#getImageUrl(off);
+    /** @type {Map<Variant, Element>} */
+    const lines = new Map();
+    let offPixels;
+    this.#strip.updateCard(off, offUrl, "");
+    for (const variant of onVariants.filter((variant) => this.#getImageUrl(variant))) {
+      const url = this.#getImageUrl(variant);
+      const change =
+        this.#changes.get(url) ?? measureChange(await loadPixels(url), (offPixels ??= await loadPixels(offUrl)));
+      this.#changes.set(url, change);
+      if (signal.aborted) return;
+      this.#strip.updateCard(variant, url, (addsClipping(change) ? "⚠ " : "") + describeSize(change));
+      lines.set(variant, createChangeLine(variant.label, change));
+    }
+    this.#changeLines.replaceChildren(...this.#pair.flatMap((variant) => lines.get(variant) ?? []));
+    this.#changeLines.ariaBusy = "false";
   }
 
-  const fullSizeCheckbox = createElement("input", { type: "checkbox" });
-  fullSizeCheckbox.onchange = () => viewport.classList.toggle("tag-full-size", fullSizeCheckbox.checked);
-  const options = createDiv(
-    "tag-row",
-    createElement("label", {}, fullSizeCheckbox, translate("compare.full_size")),
-    ...links,
-  );
-  const viewer = createDiv("tag-viewer", wipe, options);
-  const { frameRate } = variants.on;
-  if (count > 1 && frameRate) options.before(createVideoControls(variants, count, frameRate, showImage));
-  else if (count > 1) options.before(createBatchControls(variants, count, showImage));
-  showImage(0);
-  return viewer;
+  /** @param {number} sideIndex */
+  async #saveImage(sideIndex) {
+    const variant = this.#pair[sideIndex];
+    const seedParts = this.#listSeeds().map((seed) => `seed ${seed}`);
+    const indexParts = this.#getResult(variant).imageUrls.length > 1 ? [`${this.#imageIndex + 1}`] : [];
+    try {
+      const blob = await createImageBlob(this.#getImageUrl(variant), this.#comparison.prompt, variant.overrides);
+      downloadBlob(blob, createFileName([variant.label, ...seedParts.slice(0, 1), ...indexParts]));
+    } catch (error) {
+      this.#showError(error);
+    }
+  }
 }
