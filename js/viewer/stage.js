@@ -22,10 +22,10 @@ export class Stage {
   #wipeSlider = createSlider(translate("viewer.wipe_position"), 100, 50);
   #flipLabel = createDiv("tag-flip-label");
   #message = createDiv("tag-message");
-  #surface = createDiv("tag-surface", ...this.#panes, this.#wipeLine, this.#flipLabel);
+  #surface = createDiv("tag-surface", ...this.#panes, this.#wipeLine);
   #modeButtons = MODES.map((mode) => createButton(translate(`viewer.${mode}`), () => this.#setMode(mode)));
   #zoomLabel = createDiv("tag-note tag-zoom");
-  element = createDiv("tag-stage", this.#surface, this.#wipeSlider, this.#message);
+  element = createDiv("tag-stage", this.#surface, this.#wipeSlider, this.#flipLabel, this.#message);
 
   #mode = MODES[0];
   #flipIndex = 1;

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from comfyui_tag.nodes.core import Window
 from support import browser
+from support.viewer import open_viewer
 
 CURVE_MATCHES = """(weights) => {
   const path = [...document.querySelectorAll(".tag-curve path")].at(-1);
@@ -78,11 +79,30 @@ def test_report_fits_and_is_not_serialized(editor):
 def test_sweep_report_names_each_value_and_fits(editor):
     editor.remove_node("tag")
     editor.add_node("sweep", "TAGSweep", position=(520, 100), model=["load", 0], values="1.05, 1.2")
+    editor.set_inputs("sweep", rule="step rule, paper")
     editor.set_inputs("sampler", model=["sweep", 0])
     editor.run_prompt()
-    expected_lines = [re.compile(text) for text in ("switched off", "eta 1.05", "eta 1.2")]
+    expected_lines = [re.compile(text) for text in ("^Strengthened.*eta 1.05", "^Strengthened.*eta 1.2")]
     expect(editor.page.locator(".tag-line")).to_have_text(expected_lines)
     editor.page.wait_for_function(PANEL_FITS)
+
+
+def test_sweep_eta_is_enabled_only_for_a_radial_rule(editor):
+    editor.add_node("sweep", "TAGSweep", position=(900, 100))
+    editor.page.evaluate("() => { getNode('sweep').showAdvanced = true; }")
+    field = editor.page.locator(f"[data-node-id='{editor.get_node_id('sweep')}'] input").last
+    for inputs, is_enabled in [
+        ({"second_rule": "radial, paper"}, False),
+        ({"second_values": "0.99"}, True),
+        ({"second_rule": "step rule, paper"}, False),
+        ({"rule": "radial, auto"}, True),
+    ]:
+        editor.set_inputs("sweep", **inputs)
+        if editor.uses_vue_nodes:
+            expect(field).to_be_enabled(enabled=is_enabled)
+        else:
+            script = "isEnabled => getWidget('sweep', 'eta').computedDisabled === !isEnabled"
+            editor.page.wait_for_function(script, arg=is_enabled)
 
 
 def test_radial_accepts_three_decimals(editor):
@@ -111,9 +131,31 @@ def test_compare_button_and_report_work_inside_a_subgraph(editor):
     editor.open_subgraph("group", "tag")
     editor.run_prompt()
     expect(editor.report).to_contain_text("on steps 1 to 12 of 20")
-    editor.report.get_by_role("button", name="Compare off and on").click()
-    images = editor.page.locator(".tag-layers img")
-    expect(images).to_have_count(2)
-    off_pixels, on_pixels = (editor.fetch_pixels(image.evaluate("image => image.src")) for image in images.all())
+    viewer = open_viewer(editor)
+    off_pixels, on_pixels = viewer.fetch_pixels()
     assert off_pixels != on_pixels
-    expect(editor.page.locator(".tag-summary")).to_contain_text("on steps 1 to 12 of 20")
+    expect(viewer.dialog.locator(".tag-summary")).to_contain_text("on steps 1 to 12 of 20")
+
+
+def test_use_this_is_one_undo_step_and_space_starts_nothing(editor):
+    page = editor.page
+    editor.add_node("cfg", "TAGCFGModelPatch", model=["tag", 0], strength=0.5)
+    editor.set_inputs("sampler", model=["cfg", 0])
+    page.evaluate("() => { getNode('cfg').collapse(); }")
+    expect(editor.report).to_have_count(1)
+    page.evaluate(CAPTURE_UNDO_STATE)
+    viewer = open_viewer(editor)
+    viewer.click("All 2 together")
+    viewer.add_variant("Stronger", "eta 1.2, strength 1")
+    viewer.click("Use this")
+    expect(viewer.dialog).to_have_count(0)
+    assert (editor.get_value("tag", "eta"), editor.get_value("cfg", "strength")) == (1.2, 1)
+    if editor.uses_vue_nodes:
+        field = page.locator(f"[data-node-id='{editor.get_node_id('tag')}'] input").first
+        expect(field).to_have_value("1.20")
+
+    page.keyboard.press("Space")
+    assert viewer.dialog.count() == 0
+    page.keyboard.press("Control+z")
+    page.wait_for_function("getNode('tag') && getWidget('tag', 'eta').value === 1.1")
+    assert editor.get_value("cfg", "strength") == 0.5

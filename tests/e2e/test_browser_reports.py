@@ -8,12 +8,13 @@ import pytest
 from playwright.sync_api import expect
 
 from support import browser
+from support.editor import on_one_frontend
 
 EFFECT = "Strengthened large shapes and colour on steps 1 to 12 of 20."
 STALE = "Out of date"
 
 
-@pytest.fixture(scope="module", params=["bundled-classic", "newest-vue"])
+@pytest.fixture(scope="module", params=["newest-vue", "bundled-classic"])
 def configuration(request):
     return request.param
 
@@ -100,6 +101,7 @@ def test_another_file_with_the_same_name_does_not_inherit_the_report(editor):
     expect(editor.report).to_contain_text(re.compile(f"{STALE}|After a run"))
 
 
+@on_one_frontend
 def test_unused_node_and_cancelled_job_show_no_earlier_report(editor):
     editor.run_prompt()
     expect_current(editor)
@@ -125,22 +127,23 @@ def test_tabs_with_equal_ids_get_their_own_jobs(editor):
     expect_current(editor, "Strengthened large shapes and colour on steps 1 to 18 of 30.")
     editor.execute_command("Workspace.PreviousOpenedWorkflow")
     expect_current(editor, "Strengthened large shapes and colour on steps 1 to 6 of 10.")
-    assert "tag_stamp" not in browser.serialize_workflow(editor.page)["extra"]
+    assert "tag_submission_id" not in browser.serialize_workflow(editor.page)["extra"]
 
 
 def test_workflow_from_a_saved_image_gets_its_own_cached_report(editor):
     with editor.page.expect_request("**/prompt") as request:
         editor.run_prompt()
     saved_workflow = request.value.post_data_json["extra_data"]["extra_pnginfo"]["workflow"]
-    assert "tag_stamp" in saved_workflow["extra"]
+    assert "tag_submission_id" in saved_workflow["extra"]
     browser.load_workflow(editor.page, saved_workflow)
     editor.reset_view()
     expect(editor.report).to_contain_text("After a run")
-    assert "tag_stamp" not in browser.serialize_workflow(editor.page)["extra"]
+    assert "tag_submission_id" not in browser.serialize_workflow(editor.page)["extra"]
     editor.run_prompt()
     expect_current(editor)
 
 
+@on_one_frontend
 def test_each_sampler_has_a_line_with_its_title_as_text(editor):
     editor.add_sampler("<b>Refine</b>", model=["tag", 0], latent_image=["sampler", 0], denoise=0.3)
     editor.set_inputs("decode", samples=["<b>Refine</b>", 0])
@@ -149,6 +152,7 @@ def test_each_sampler_has_a_line_with_its_title_as_text(editor):
     expect(editor.page.locator(".tag-line")).to_have_text(expected_lines)
 
 
+@on_one_frontend
 def test_copy_executed_by_a_loop_reports_to_the_original(editor):
     editor.add_node("loop", "RunsCopies", model=["load", 0])
     editor.set_inputs("decode", samples=["empty", 0])
@@ -157,6 +161,7 @@ def test_copy_executed_by_a_loop_reports_to_the_original(editor):
     expect_current(editor)
 
 
+@on_one_frontend
 def test_bars_have_a_fixed_logarithmic_scale(editor):
     heights = []
     for eta in (1.01, 2):
@@ -219,11 +224,43 @@ def test_search_lists_the_expected_node_first(editor):
 
 
 def test_panels_follow_the_language_setting(editor):
+    editor.add_node("start", "PrimitiveFloat")
     editor.run_prompt()
     expect_current(editor)
     try:
         editor.set_setting("Comfy.Locale", "zh")
         expect(editor.page.locator(".tag-curve:visible")).to_contain_text("噪声")
         expect(editor.report).to_contain_text(re.compile("^对比关闭与开启在第 1 至 12 步.共 20 步.加强了大形体"))
+        editor.set_inputs("window", start_percent=["start", 0])
+        expect(editor.page.locator(".tag-curve:visible")).to_contain_text("开始位置 由连线提供")
     finally:
         editor.set_setting("Comfy.Locale", "en")
+
+
+@on_one_frontend
+def test_causes_and_remarks_have_a_next_step(editor):
+    editor.set_inputs("tag", eta=1)
+    editor.run_prompt()
+    expect_current(editor, "Nothing changed: TAG is switched off.Raise eta above 1")
+    expect(editor.report.locator(".tag-warning")).to_have_count(0)
+
+    editor.remove_node("tag")
+    editor.add_node("tag", "TAGCFGModelPatch", position=(520, 160), model=["load", 0])
+    editor.add_node("late", "ConditioningSetTimestepRange", conditioning=["load", 2], start=0.27)
+    editor.set_inputs("sampler", model=["tag", 0], negative=["late", 0])
+    editor.run_prompt()
+    expect(editor.report).to_contain_text("of 20, the negative prompt wasn't in use.Use cfg above 1")
+
+
+@on_one_frontend
+def test_failed_request_is_not_shown_as_a_failed_run(editor):
+    editor.page.route("**/tag/reports/**", lambda route: route.fulfill(status=503))
+    try:
+        editor.run_prompt()
+        expect(editor.report).to_contain_text("The report couldn't be loaded (HTTP 503)")
+    finally:
+        editor.page.unroute("**/tag/reports/**")
+    # Any change to the queue sends the "status" event, on which the request is repeated.
+    editor.page.evaluate("app.api.clearItems('queue')")
+    expect_current(editor)
+    editor.page.errors[:] = [error for error in editor.page.errors if "503" not in error]

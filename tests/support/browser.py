@@ -16,13 +16,14 @@ CHROMIUM_ARGUMENTS = [
 # With or without the pack, the frontend calls hosts that the server's policy blocks, and routes that 0.3.75 lacks.
 # The bundled one also logs an error on leaving a subgraph.
 FRONTEND_ERROR_PATTERN = re.compile(
-    r"Content Security Policy|JobsApiError|404.*/(api/jobs|api/userdata|index_logo)|never set up"
+    r"Content Security Policy|JobsApiError|40[45].*/(api/jobs|api/userdata|index_logo)|never set up"
 )
 IS_READY_SCRIPT = "window.app?.extensionManager?.workflow?.activeWorkflow && window.app.vueAppReady"
 # A deprecation warning comes from the frontend's own file, so only its stack shows who caused it.
 TRACE_WARNINGS_SCRIPT = """{ Error.stackTraceLimit = 30; const warn = console.warn;
   console.warn = (...args) => warn(...args, new Error().stack); }"""
-TIMEOUT_MS = 60000
+TIMEOUT_MS = 25000
+POLL_INTERVAL_SECONDS = 0.05
 EMPTY_WORKFLOW = {"nodes": [], "links": [], "version": 0.4, "last_node_id": 0, "last_link_id": 0}
 
 
@@ -66,12 +67,18 @@ def open_frontend(browser, server, *, vue=False, theme="dark", size=(1600, 900))
         yield page
 
 
+def reload_page(page):
+    page.reload()
+    page.wait_for_function(IS_READY_SCRIPT)
+
+
 def wait_until(page, async_predicate, argument):
     """Poll an async JavaScript function. `page.wait_for_function` would take its promise for true."""
     deadline = time.monotonic() + TIMEOUT_MS / 1000
     while not page.evaluate(async_predicate, argument):
         if time.monotonic() > deadline:
             raise TimeoutError(f"The predicate was still false for {argument} after {TIMEOUT_MS} ms.")
+        time.sleep(POLL_INTERVAL_SECONDS)
 
 
 def load_workflow(page, workflow):

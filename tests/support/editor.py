@@ -2,8 +2,11 @@
 
 import io
 import random
+import uuid
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -31,9 +34,23 @@ GET_WIDGET_POSITION = """([title, name]) => {
   const { pos, size } = getNode(title);
   return app.canvasPosToClientPos([pos[0] + size[0] / 2, pos[1] + getWidget(title, name).y + 10]);
 }"""
+HAS_QUEUE_LENGTHS = """async (expected) => {
+  const { queue_running, queue_pending } = await (await app.api.fetchApi("/queue")).json();
+  return queue_running.length === expected[0] && queue_pending.length === expected[1];
+}"""
+IS_IN_HISTORY = "async (id) => (await (await app.api.fetchApi(`/history/${id}`)).text()).includes(id)"
+SAVE_WORKFLOW = """async (path) => {
+  const store = app.extensionManager.workflow;
+  const tracker = store.activeWorkflow.changeTracker;
+  (tracker.captureCanvasState ?? tracker.checkState).call(tracker);
+  await store.renameWorkflow(store.activeWorkflow, path);
+  await store.saveWorkflow(store.activeWorkflow);
+}"""
 RESET_VIEW = "() => { app.canvas.ds.offset = [0, 0]; app.canvas.ds.scale = 1; app.canvas.setDirty(true, true); }"
 STEP_COUNT = 20
 OFFSCREEN = (1500, 200)
+# For a test whose result doesn't depend on the frontend. "newest-vue" must be first among its module's configurations.
+on_one_frontend = pytest.mark.parametrize("configuration", ["newest-vue"], indirect=True)
 
 
 class Editor:
@@ -43,12 +60,13 @@ class Editor:
         self.frontend = frontend
         self.uses_vue_nodes = uses_vue_nodes
         self.report = page.locator(".tag-report:visible")
+        page.add_init_script(f"({HELPERS})()")
+        page.evaluate(HELPERS)
 
     def create_default_graph(self):
         """Replace the graph with a Window, a Model Patch in paper mode, and a sampler whose image is saved."""
         browser.load_workflow(self.page, browser.EMPTY_WORKFLOW)
         self.page.errors.clear()
-        self.page.evaluate(HELPERS)
         self.add_node("window", "TAGWindow", position=(70, 160))
         self.add_node("load", "Gaussian")
         self.add_node(
@@ -117,6 +135,9 @@ class Editor:
             field.press("Enter")
             self.page.evaluate("document.activeElement.blur()")
 
+    def save_workflow(self):
+        self.page.evaluate(SAVE_WORKFLOW, f"workflows/{uuid.uuid4()}.json")
+
     def execute_command(self, command_id):
         self.page.evaluate("id => app.extensionManager.command.execute(id)", command_id)
 
@@ -129,18 +150,31 @@ class Editor:
             self.page.evaluate("app.queuePrompt(0)")
         return response.value.json()["prompt_id"]
 
+    def wait_for_queue(self, running_count, pending_count):
+        browser.wait_until(self.page, HAS_QUEUE_LENGTHS, [running_count, pending_count])
+
+    def cancel_running_job(self):
+        self.wait_for_queue(1, 0)
+        self.page.evaluate("app.api.interrupt(null)")
+        self.wait_for_queue(0, 0)
+
     def run_prompt(self):
-        """Return the job's outputs, once the pack has fetched its final reports."""
-
-        def is_final_status(response):
-            return "/tag/reports/" in response.url and response.json()["state"] != "running"
-
-        with self.page.expect_response(is_final_status):
-            prompt_id = self.queue_prompt()
+        """Return the job's outputs."""
+        prompt_id = self.queue_prompt()
+        browser.wait_until(self.page, IS_IN_HISTORY, prompt_id)
         return self.fetch_json(f"/history/{prompt_id}")[prompt_id]["outputs"]
 
+    def run_and_fetch_pixels(self, title="save"):
+        files = self.run_prompt()[self.get_node_id(title)]["images"]
+        queries = [urlencode({name: file[name] for name in ("filename", "subfolder", "type")}) for file in files]
+        return [self.fetch_pixels(f"{self.server.url}/api/view?{query}") for query in queries]
+
+    def fetch_last_job(self):
+        (entry,) = self.fetch_json("/history?max_items=1").values()
+        return entry
+
     def fetch_json(self, path):
-        return self.page.request.get(self.server.url + path).json()
+        return self.page.request.get(f"{self.server.url}/api{path}").json()
 
     def fetch_pixels(self, url):
         return Image.open(io.BytesIO(self.page.request.get(url).body())).tobytes()

@@ -1,6 +1,10 @@
 """A one-file node pack for the tests of reports and comparisons."""
 
+import random
+import zlib
+
 import torch
+from server import PromptServer
 
 import nodes
 
@@ -77,5 +81,72 @@ class PassVideo:
         return (video,)
 
 
-NODE_CLASSES = [LatentToImage, ImageToLatent, LazySwitch, SaveAndPassImage, PassVideo]
+class TextToLatent:
+    """Stands in for a text encoder: each text gives another image. A `variation` of -1 is drawn on submission."""
+
+    RETURN_TYPES = ("LATENT",)
+    FUNCTION = "encode"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        text = ("STRING", {"multiline": True, "dynamicPrompts": True})
+        return {"required": {"text": text, "variation": ("INT", {"default": 0, "min": -1})}}
+
+    def encode(self, text, variation):
+        generator = torch.Generator().manual_seed(zlib.crc32(text.encode()) + variation)
+        return ({"samples": 5 * torch.randn(1, 4, 8, 8, generator=generator)},)
+
+
+def draw_variations(request):
+    """Like the packs that replace a seed or a wildcard as a prompt is submitted."""
+    for node in request["prompt"].values():
+        if node["class_type"] == "TextToLatent" and node["inputs"]["variation"] == -1:
+            node["inputs"]["variation"] = random.randrange(10**9)
+    return request
+
+
+class AddAlpha:
+    """Adds an alpha that rises from left to right. The transparent quarter hides white."""
+
+    RETURN_TYPES = ("IMAGE",)
+    FUNCTION = "add_alpha"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"images": ("IMAGE",)}}
+
+    def add_alpha(self, images):
+        alpha = torch.linspace(-0.5, 1.5, images.shape[2]).clamp(0, 1)[:, None].expand(*images.shape[:3], 1)
+        return (torch.cat([images.masked_fill(alpha == 0, 1), alpha], -1),)
+
+
+class AlwaysRerun:
+    """Returns NaN as its fingerprint, which ComfyUI writes into the job's prompt."""
+
+    RETURN_TYPES = ("IMAGE",)
+    FUNCTION = "pass_images"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"images": ("IMAGE",)}}
+
+    @classmethod
+    def IS_CHANGED(cls, **_):
+        return float("nan")
+
+    def pass_images(self, images):
+        return (images,)
+
+
+PromptServer.instance.add_on_prompt_handler(draw_variations)
+NODE_CLASSES = [
+    LatentToImage,
+    ImageToLatent,
+    LazySwitch,
+    SaveAndPassImage,
+    PassVideo,
+    TextToLatent,
+    AddAlpha,
+    AlwaysRerun,
+]
 NODE_CLASS_MAPPINGS = {node_class.__name__: node_class for node_class in NODE_CLASSES}
