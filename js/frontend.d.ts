@@ -111,7 +111,7 @@ interface Widget {
   disabled?: boolean;
   dynamicPrompts?: boolean;
   linkedWidgets?: Widget[];
-  options?: { serialize?: boolean; disabled?: boolean };
+  options?: { serialize?: boolean };
   callback?(value: unknown): void;
   beforeQueued?(): void;
   afterQueued?(): void;

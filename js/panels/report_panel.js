@@ -85,7 +85,8 @@ function render({ status, error = "", lines, isEtaUsed }, node) {
   if (omittedCount) elements.push(createDiv("tag-note", translate("report.omitted", { count: omittedCount })));
   if (lines.some(({ report }) => hasEffect(report))) elements.push(createDiv("tag-note", translate("report.legend")));
   for (const element of elements) element.classList.toggle("tag-stale", status === "stale");
-  if (status !== "current") elements.unshift(createDiv("", translate(`status.${status}`, { error })));
+  if (status !== "current")
+    elements.unshift(createDiv(`tag-status-${status}`, translate(`status.${status}`, { error })));
   return isComparable(node) ? [createCompareButton(node), ...elements] : elements;
 }
 

@@ -15,7 +15,6 @@ export function isSweepEtaUsed(node) {
  */
 export function setSweepEtaEnabled(node, isEnabled) {
   const widget = findWidget(node, "eta");
-  if (!widget) return;
-  widget.disabled = !isEnabled;
+  if (widget) widget.disabled = !isEnabled;
   node.setDirtyCanvas(true, true);
 }

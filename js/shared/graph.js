@@ -102,6 +102,6 @@ export function findSourceWidget(executionId, inputName) {
   }
   const origin = node.graph.getNodeById(link.origin_id);
   const originId = [...parentPath, link.origin_id].join(":");
-  if (origin?.type === "PrimitiveNode") return findSourceWidget(originId, "value");
+  if (origin?.type === "PrimitiveNode") return origin.widgets?.[0] && { node: origin, widget: origin.widgets[0] };
   return origin?.type === "Reroute" ? findSourceWidget(originId, origin.inputs[0].name) : undefined;
 }

@@ -127,9 +127,9 @@ def test_seed_from_a_primitive_is_restored_despite_nan_in_the_history(editor):
     editor.set_inputs("primitive", control_after_generate="randomize")
     editor.add_node("rerun", "AlwaysRerun", images=["decode", 0])
     editor.set_inputs("save", images=["rerun", 0])
-    seed = editor.get_value("primitive", "value")
+    seed = editor.get_value("primitive", "seed")
     (shown_pixels,) = editor.run_and_fetch_pixels()
-    assert editor.get_value("primitive", "value") != seed
+    assert editor.get_value("primitive", "seed") != seed
     assert fetch_compared_pixels(editor)[1] == shown_pixels
 
 

@@ -12,6 +12,20 @@ from support.editor import on_one_frontend
 
 EFFECT = "Strengthened large shapes and colour on steps 1 to 12 of 20."
 STALE = "Out of date"
+ADD_LATENT_NODES = """(count) => {
+  for (let index = 0; index < count; index++) {
+    app.graph.add(Object.assign(LiteGraph.createNode("EmptyLatentImage"), { pos: [3000, 100 * index] }));
+  }
+}"""
+# A snapshot serializes each object value once. The calls of one poll are synchronous, so they precede a microtask.
+COUNT_READS_PER_POLL = """() => new Promise((resolve) => {
+  let readCount = 0;
+  getWidget("save", "filename_prefix").value = {
+    toJSON() {
+      if (new Error().stack.includes("takeSnapshot") && ++readCount === 1) queueMicrotask(() => resolve(readCount));
+    },
+  };
+})"""
 
 
 @pytest.fixture(scope="module", params=["newest-vue", "bundled-classic"])
@@ -264,3 +278,17 @@ def test_failed_request_is_not_shown_as_a_failed_run(editor):
     editor.page.evaluate("app.api.clearItems('queue')")
     expect_current(editor)
     editor.page.errors[:] = [error for error in editor.page.errors if "503" not in error]
+
+
+def test_panels_of_a_large_graph_share_one_snapshot(editor):
+    if editor.uses_vue_nodes:
+        pytest.skip("the frontend takes many seconds to create 500 Vue nodes")
+    previous_title = "tag"
+    for index in range(7):
+        editor.add_node(f"tag {index}", "TAGModelPatch", model=[previous_title, 0], mode="paper")
+        previous_title = f"tag {index}"
+    editor.set_inputs("sampler", model=[previous_title, 0])
+    editor.page.evaluate(ADD_LATENT_NODES, 500)
+    editor.run_prompt()
+    expect(editor.report.first).to_contain_text("sampler #")
+    assert editor.page.evaluate(COUNT_READS_PER_POLL) == 1
