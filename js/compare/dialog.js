@@ -88,6 +88,7 @@ export async function openComparison(node) {
   const dialog = openDialog();
   try {
     const viewer = new Viewer(await runComparison(node, dialog), dialog.element, dialog.signal);
+    dialog.closeButton.before(viewer.toolbar);
     dialog.content.replaceChildren(viewer.element);
   } catch (error) {
     dialog.content.replaceChildren(createDiv("tag-warning", getErrorMessage(error)));

@@ -12,22 +12,24 @@ import { collectUpstreamIds } from "../shared/prompt.js";
 export function takeSnapshot() {
   /** @type {Snapshot} */
   const snapshot = new Map();
-  for (const graph of [getRootGraph(), ...getRootGraph().subgraphs.values()]) {
+  const rootGraph = getRootGraph();
+  for (const graph of [rootGraph, ...rootGraph.subgraphs.values()]) {
     for (const node of graph.nodes) {
       const isNote = !node.inputs?.length && !node.outputs?.length;
-      if (!isNote) snapshot.set(getNodeKey(node), { ...getWidgetValues(node), "node mode": [node.type, node.mode] });
+      if (isNote) continue;
+      const fields = getWidgetValues(node);
+      // Widgets may modify an object value in place.
+      for (const name in fields) if (typeof fields[name] === "object") fields[name] = JSON.stringify(fields[name]);
+      fields["node mode"] = `${node.type} ${node.mode}`;
+      snapshot.set(getNodeKey(node), fields);
     }
     for (const link of graph.links.values()) {
       // A subgraph's output slots are link targets too, but belong to no node.
       const key = getNodeKey({ graph, id: link.target_id });
       const inputName = graph.getNodeById(link.target_id)?.inputs[link.target_slot]?.name ?? link.target_slot;
-      snapshot.set(key, { ...snapshot.get(key), [`link to ${inputName}`]: `${link.origin_id}:${link.origin_slot}` });
-    }
-  }
-  // Widgets may modify an object value in place.
-  for (const fields of snapshot.values()) {
-    for (const [name, value] of Object.entries(fields)) {
-      if (typeof value === "object") fields[name] = JSON.stringify(value);
+      const fields = snapshot.get(key) ?? {};
+      fields[`link to ${inputName}`] = `${link.origin_id}:${link.origin_slot}`;
+      snapshot.set(key, fields);
     }
   }
   return snapshot;

@@ -40,7 +40,7 @@ export class Stage {
     const gainOptions = DIFFERENCE_GAINS.map((gain) => new Option(`×${gain}`, `${gain}`, false, gain === DEFAULT_GAIN));
     this.gainSelect = createElement("select", { ariaLabel: translate("viewer.gain") }, ...gainOptions);
     this.toolbar = createDiv(
-      "tag-row",
+      "tag-row tag-toolbar",
       ...this.#modeButtons,
       this.gainSelect,
       createDiv("tag-spacer"),

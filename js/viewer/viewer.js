@@ -27,7 +27,7 @@ export class Viewer {
   #outputSelect = createElement("select", { ariaLabel: translate("viewer.output") });
   #mediaControls = createDiv("");
   #changeLines = createDiv("tag-changes");
-  #reportLines = createDiv("");
+  #reportLines = createDiv("tag-reports");
   #errorLine = createDiv("tag-warning");
   /** @type {ReturnType<typeof createVideoControls> | undefined} */
   #videoControls;
@@ -66,9 +66,9 @@ export class Viewer {
       select.onchange = () => this.#selectVariant(sideIndex, comparison.variants[select.selectedIndex]);
       return createDiv("tag-row", select, this.#saveButtons[sideIndex]);
     });
+    this.toolbar = this.#stage.toolbar;
     this.element = createDiv(
       "tag-viewer",
-      this.#stage.toolbar,
       createDiv("tag-sides", leftControls, this.#outputSelect, rightControls),
       this.#stage.element,
       this.#mediaControls,

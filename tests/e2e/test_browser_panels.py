@@ -25,9 +25,15 @@ PANEL_FITS = """() => {
 }"""
 
 
-@pytest.fixture(scope="module", params=["bundled-classic", "bundled-vue", "newest-classic", "newest-vue"])
+@pytest.fixture(scope="module", params=["bundled", "newest"])
 def configuration(request):
-    return request.param
+    return f"{request.param}-classic"
+
+
+@pytest.fixture(scope="module", params=["classic", "vue"], autouse=True)
+def renderer(request, shared_editor):
+    """Switching the renderer is much faster than loading the frontend again."""
+    shared_editor.set_renderer(request.param)
 
 
 def wait_for_curve(page, window):

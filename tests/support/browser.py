@@ -12,11 +12,14 @@ CHROMIUM_ARGUMENTS = [
     "--disable-component-update",
     "--disable-quic",
     "--disable-gpu",
+    # The frontend asks other hosts for news and fonts. Unlike a route handler, this block costs no time per request.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 # With or without the pack, the frontend calls hosts that the server's policy blocks, and routes that 0.3.75 lacks.
 # The bundled one also logs an error on leaving a subgraph.
 FRONTEND_ERROR_PATTERN = re.compile(
-    r"Content Security Policy|JobsApiError|40[45].*/(api/jobs|api/userdata|index_logo)|never set up"
+    r"Content Security Policy|ERR_NAME_NOT_RESOLVED|JobsApiError|40[45].*/(api/jobs|api/userdata|index_logo)|never set up"
 )
 IS_READY_SCRIPT = "window.app?.extensionManager?.workflow?.activeWorkflow && window.app.vueAppReady"
 # A deprecation warning comes from the frontend's own file, so only its stack shows who caused it.
@@ -46,8 +49,6 @@ def open_frontend(browser, server, *, vue=False, theme="dark", size=(1600, 900))
     }
     with browser.new_context(viewport={"width": size[0], "height": size[1]}, reduced_motion="reduce") as context:
         context.request.post(f"{server.url}/api/settings", data=settings)
-        # The frontend asks other hosts for news and fonts. Tests stay on this machine.
-        context.route(lambda url: not url.startswith((server.url, "blob:")), lambda route: route.fulfill(status=204))
         context.add_init_script(TRACE_WARNINGS_SCRIPT)
         page = context.new_page()
         page.set_default_timeout(TIMEOUT_MS)

@@ -46,6 +46,11 @@ SAVE_WORKFLOW = """async (path) => {
   await store.renameWorkflow(store.activeWorkflow, path);
   await store.saveWorkflow(store.activeWorkflow);
 }"""
+# Each open tab makes the frontend slower.
+CLOSE_OTHER_TABS = """async () => {
+  const store = app.extensionManager.workflow;
+  for (const tab of [...store.openWorkflows]) if (!store.isActive(tab)) await store.closeWorkflow(tab);
+}"""
 RESET_VIEW = "() => { app.canvas.ds.offset = [0, 0]; app.canvas.ds.scale = 1; app.canvas.setDirty(true, true); }"
 STEP_COUNT = 20
 OFFSCREEN = (1500, 200)
@@ -66,6 +71,7 @@ class Editor:
     def create_default_graph(self):
         """Replace the graph with a Window, a Model Patch in paper mode, and a sampler whose image is saved."""
         browser.load_workflow(self.page, browser.EMPTY_WORKFLOW)
+        self.page.evaluate(CLOSE_OTHER_TABS)
         self.page.errors.clear()
         self.add_node("window", "TAGWindow", position=(70, 160))
         self.add_node("load", "Gaussian")
@@ -143,6 +149,10 @@ class Editor:
 
     def set_setting(self, setting_id, value):
         self.page.evaluate("([id, value]) => app.extensionManager.setting.set(id, value)", [setting_id, value])
+
+    def set_renderer(self, renderer):
+        self.uses_vue_nodes = renderer == "vue"
+        self.set_setting("Comfy.VueNodes.Enabled", self.uses_vue_nodes)
 
     def queue_prompt(self):
         """Return the job's prompt id."""
