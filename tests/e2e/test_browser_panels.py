@@ -30,9 +30,9 @@ def configuration(request):
     return f"{request.param}-classic"
 
 
-@pytest.fixture(scope="module", params=["classic", "vue"], autouse=True)
+@pytest.fixture(params=["classic", "vue"], autouse=True)
 def renderer(request, shared_editor):
-    """Switching the renderer is much faster than loading the frontend again."""
+    """Switching the renderer is much faster than loading the frontend again. It precedes the `editor` fixture."""
     shared_editor.set_renderer(request.param)
 
 

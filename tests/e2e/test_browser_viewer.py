@@ -61,12 +61,29 @@ def get_point(box, x_fraction, y_fraction):
     return box["x"] + x_fraction * box["width"], box["y"] + y_fraction * box["height"]
 
 
+def get_alpha(levels):
+    return levels[..., 3:] / 255 if levels.shape[-1] == 4 else np.ones((1, 1, 1))
+
+
+def composite_over_gray(levels):
+    return 0.5 + get_alpha(levels) * (levels[..., :3] / 255 - 0.5)
+
+
 def compute_reference_metrics(levels):
     """Return fine detail, contrast and the clipped fraction, in float64."""
-    colors, alpha = levels[..., :3] / 255, levels[..., 3:] / 255 if levels.shape[-1] == 4 else np.ones((1, 1, 1))
-    values = 0.5 + alpha * (colors - 0.5)
+    values = composite_over_gray(levels)
     residual = values[1:-1, 1:-1] - sliding_window_view(values, (3, 3), axis=(0, 1)).mean((-2, -1))
-    return np.sqrt(np.mean(residual**2)), values.std(), np.mean(np.isin(colors, (0, 1)) & (alpha > 0))
+    is_clipped = np.isin(levels[..., :3], (0, 255)) & (get_alpha(levels) > 0)
+    return np.sqrt(np.mean(residual**2)), values.std(), np.mean(is_clipped)
+
+
+def find_size_word(viewer):
+    """Return the word that docs/compare.md gives for the shown pair."""
+    off, on = fetch_arrays(viewer)
+    (off_detail, off_contrast, _), (detail, contrast, _) = map(compute_reference_metrics, (off, on))
+    distance = np.sqrt(np.mean((composite_over_gray(on) - composite_over_gray(off)) ** 2)) / off_contrast
+    size = max(abs(detail / off_detail - 1), abs(contrast / off_contrast - 1), distance)
+    return ["barely visible", "subtle", "clear", "strong", "extreme"][np.searchsorted([0.02, 0.1, 0.3, 0.7], size)]
 
 
 def compute_sheet_metrics(levels):
@@ -178,12 +195,12 @@ def test_figures_equal_the_reference_and_tag_sheet(editor):
     editor.add_node("alpha", "AddAlpha", images=["decode", 0])
     editor.add_node("with alpha", "PreviewImage", images=["alpha", 0])
     editor.set_inputs("empty", width=96, batch_size=2)
-    editor.set_inputs("sampler", seed=0)
-    editor.set_inputs("tag", eta=5, radial=0.9)
+    editor.set_inputs("sampler", seed=0, cfg=1)
+    editor.set_inputs("tag", eta=5)
     viewer = open_viewer(editor)
 
     def assert_figures():
-        expect(viewer.changes).to_contain_text(re.compile("eta 5: extreme change.*of the image clips"))
+        expect(viewer.changes).to_contain_text(re.compile(f"eta 5: {find_size_word(viewer)}.*of the image clips"))
         figures = [float(text) for text in re.findall(r"([-+]?[\d.]+)%", viewer.changes.inner_text())]
         for compute_metrics in (compute_reference_metrics, compute_sheet_metrics):
             off, on = (100 * np.array(compute_metrics(levels)) for levels in fetch_arrays(viewer))
@@ -200,7 +217,8 @@ def test_figures_equal_the_reference_and_tag_sheet(editor):
     viewer.close()
 
     editor.set_inputs("tag", eta=1.02)
-    expect(open_viewer(editor).changes).to_contain_text("eta 1.02: subtle change")
+    assert find_size_word(open_viewer(editor)) == "barely visible"
+    expect(viewer.changes).to_contain_text("eta 1.02: barely visible")
     expect(viewer.changes).not_to_contain_text("clips")
 
 
