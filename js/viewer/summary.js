@@ -11,6 +11,8 @@ import { translate } from "../shared/i18n.js";
 // Each word applies below its bound, to the largest of the change's three relative figures.
 const SIZE_BOUNDS = { slight: 0.02, subtle: 0.1, clear: 0.3, strong: 0.7, extreme: Infinity };
 const MAX_ADDED_CLIPPING = 0.01;
+// The edge of a black or white background moves with any change, so the limit grows with off's own clipping.
+const MAX_CLIPPING_RATIO = 1.25;
 
 /** @param {number} fraction */
 const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
@@ -19,7 +21,7 @@ const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const formatSignedPercent = (fraction) => (fraction < 0 ? "" : "+") + formatPercent(fraction);
 
 /** @param {Change} change */
-export const addsClipping = ({ clipped, offClipped }) => clipped - offClipped > MAX_ADDED_CLIPPING;
+export const addsClipping = ({ clipped, offClipped }) => clipped > MAX_CLIPPING_RATIO * offClipped + MAX_ADDED_CLIPPING;
 
 /** @param {Change} change */
 export function describeSize({ detail = 0, contrast = 0, distance }) {

@@ -130,6 +130,21 @@ def test_seed_from_a_primitive_is_restored_despite_nan_in_the_history(editor):
     seed = editor.get_value("primitive", "seed")
     (shown_pixels,) = editor.run_and_fetch_pixels()
     assert editor.get_value("primitive", "seed") != seed
+    assert "NaN" in editor.page.request.get(f"{editor.server.url}/api/history?max_items=1").text()
+    assert fetch_compared_pixels(editor)[1] == shown_pixels
+
+
+def test_later_jobs_that_made_another_image_or_none_are_ignored(editor):
+    """The first is a run of one unrelated output, and the second is from another tab with the same workflow id."""
+    editor.set_inputs("sampler", control_after_generate="randomize")
+    editor.add_node("unrelated", "PreviewAny", source=["empty", 0])
+    (shown_pixels,) = editor.run_and_fetch_pixels()
+    editor.page.evaluate("id => app.queuePrompt(0, 1, [id])", editor.get_node_id("unrelated"))
+    browser.load_workflow(editor.page, browser.serialize_workflow(editor.page))
+    assert editor.run_and_fetch_pixels() != [shown_pixels]
+    expect(editor.report).to_contain_text("Strengthened")
+    editor.execute_command("Workspace.PreviousOpenedWorkflow")
+    expect(editor.report).to_contain_text("Not used in the last run")
     assert fetch_compared_pixels(editor)[1] == shown_pixels
 
 
@@ -293,7 +308,10 @@ def test_cancel_stops_only_the_comparison_and_uses_no_deprecated_route(editor):
         if request.method == "POST" and request.url.endswith(("/cancel", "/queue", "/interrupt")):
             posted_urls.append(request.url.removeprefix(editor.server.url))
 
-    expected_urls = [f"/api/jobs/{pending_item[1]}/cancel", *([] if has_jobs_route else ["/api/queue", "/api/interrupt"])]
+    expected_urls = [
+        f"/api/jobs/{pending_item[1]}/cancel",
+        *([] if has_jobs_route else ["/api/queue", "/api/interrupt"]),
+    ]
     page.on("request", record_request)
     with page.expect_response(f"**{expected_urls[-1]}"):
         viewer.click("Cancel")

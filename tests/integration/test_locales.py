@@ -44,6 +44,8 @@ def test_panel_offers_the_remedies_that_are_tested():
 def test_chinese_names_nodes_and_inputs_as_the_canvas_does():
     definitions = json.loads((ROOT / "locales" / "zh" / "nodeDefs.json").read_text("utf-8"))
     labels = {name: fields["name"] for node in definitions.values() for name, fields in node["inputs"].items()}
+    input_names = load_messages("zh")["input"]
+    assert input_names == {name: labels[name] for name in input_names}
     for key, text in flatten_messages(load_messages("zh")):
         assert not re.search(r"TAG (?!CFG)[A-Z]", text), key
         for name in set(re.findall(r"(?<![{a-z_])[a-z_]+", text)) & labels.keys():
