@@ -2,8 +2,6 @@
 
 import { api } from "../../../scripts/api.js";
 
-const STRING_OR_NON_FINITE_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity/g;
-
 export class HttpError extends Error {
   /**
    * @param {string} route
@@ -22,9 +20,7 @@ export class HttpError extends Error {
 export async function fetchJson(route) {
   const response = await api.fetchApi(route);
   if (!response.ok) throw new HttpError(route.split("?")[0], response.status);
-  const text = await response.text();
-  // ComfyUI writes NaN, which is not JSON, into the prompt of a node that always reruns.
-  return JSON.parse(text.replace(STRING_OR_NON_FINITE_NUMBER, (token) => (token.startsWith('"') ? token : "null")));
+  return response.json();
 }
 
 /** @param {unknown} error */

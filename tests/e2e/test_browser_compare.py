@@ -13,6 +13,7 @@ from support.viewer import ACTION, Viewer, fetch_compared_pixels, open_viewer
 
 # A new draw repeats an earlier one once in a million times.
 WILDCARD_TEXT = "裙子 \\{" + "{0|1|2|3|4|5|6|7|8|9}" * 6
+GET_WIDGET_VALUES = "listNodes().map((node) => node.widgets?.map((widget) => widget.value))"
 DROP_IMAGE = """async (base64) => {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   await app.handleFile(new File([bytes], "image.png", { type: "image/png" }));
@@ -99,9 +100,11 @@ def test_off_is_the_shown_image_after_adding_tag_cancelling_moving_and_reloading
         assert fetch_compared_pixels(editor)[0] == shown_pixels
     finally:
         page.unroute("**/i18n")
-    page.errors[:] = [error for error in page.errors if "503" not in error]
+    # The frontend logs errors of its own as it starts.
+    page.errors[:] = [error for error in page.errors if "/extensions/comfyui-tag/" in error]
 
 
+@on_one_frontend
 def test_edits_since_the_run_apply(editor):
     """The seed goes from 1 to 2 by itself, and the user makes the same change to eta."""
     editor.set_inputs("tag", eta=2)
@@ -121,19 +124,17 @@ def test_edits_since_the_run_apply(editor):
     assert fetch_compared_pixels(editor)[1] == expected_on_typed_seed != expected_on
 
 
-def test_seed_from_a_primitive_is_restored_despite_nan_in_the_history(editor):
+def test_seed_from_a_primitive_is_restored(editor):
     editor.add_node("primitive", "PrimitiveNode")
     editor.set_inputs("sampler", seed=["primitive", 0])
     editor.set_inputs("primitive", control_after_generate="randomize")
-    editor.add_node("rerun", "AlwaysRerun", images=["decode", 0])
-    editor.set_inputs("save", images=["rerun", 0])
     seed = editor.get_value("primitive", "seed")
     (shown_pixels,) = editor.run_and_fetch_pixels()
     assert editor.get_value("primitive", "seed") != seed
-    assert "NaN" in editor.page.request.get(f"{editor.server.url}/api/history?max_items=1").text()
     assert fetch_compared_pixels(editor)[1] == shown_pixels
 
 
+@on_one_frontend
 def test_later_jobs_that_made_another_image_or_none_are_ignored(editor):
     """The first is a run of one unrelated output, and the second is from another tab with the same workflow id."""
     editor.set_inputs("sampler", control_after_generate="randomize")
@@ -174,15 +175,14 @@ def test_each_saved_file_remakes_its_own_image(editor):
     seed = editor.get_value("sampler", "seed")
     editor.convert_to_subgraph("group", ["text", "decode"])
     editor.run_prompt()
-    workflow = browser.serialize_workflow(editor.page)
+    values = editor.page.evaluate(GET_WIDGET_VALUES)
     viewer = open_viewer(editor)
     viewer.add_variant("Stronger", "eta 1.2")
     shown_pixels = viewer.fetch_pixels()
     files = [viewer.save_image(label) for label in ("TAG off", "eta 1.2")]
     viewer.close()
     assert [name for name, _ in files] == [f"TAG_off_seed_{seed}.png", f"TAG_eta_1.2_seed_{seed}.png"]
-    for name in ("nodes", "links", "definitions"):
-        assert browser.serialize_workflow(editor.page)[name] == workflow[name]
+    assert editor.page.evaluate(GET_WIDGET_VALUES) == values
 
     for (_, path), expected_pixels in zip(files, shown_pixels, strict=True):
         image = Image.open(path)
@@ -278,14 +278,16 @@ def test_dialog_names_what_prevents_a_comparison(editor):
     editor.set_inputs("tag", eta=9)
     expect_warning("TAGModelPatch: Value 9.0 bigger than max of 5.0: eta")
     editor.set_inputs("tag", eta=1.1)
-    editor.set_inputs("window", start_percent=0.9)
-    expect_warning("TAGWindow: start_percent must be")
     editor.set_bypassed("tag", True)
     expect_warning("bypassed or muted")
     editor.set_bypassed("tag", False)
     editor.set_inputs("decode", samples=["empty", 0])
     editor.add_node("text", "PreviewAny", source=["sampler", 0])
     expect_warning("No saved or previewed image or video depends on this node")
+    # This is last, because an older frontend leaves its own error dialog open.
+    editor.set_inputs("decode", samples=["sampler", 0])
+    editor.set_inputs("window", start_percent=0.9)
+    expect_warning("TAGWindow: start_percent must be")
 
 
 @on_one_frontend

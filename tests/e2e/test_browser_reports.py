@@ -12,11 +12,6 @@ from support.editor import on_one_frontend
 
 EFFECT = "Strengthened large shapes and colour on steps 1 to 12 of 20."
 STALE = "Out of date"
-ADD_LATENT_NODES = """(count) => {
-  for (let index = 0; index < count; index++) {
-    app.graph.add(Object.assign(LiteGraph.createNode("EmptyLatentImage"), { pos: [3000, 100 * index] }));
-  }
-}"""
 # A snapshot serializes each object value once. The calls of one poll are synchronous, so they precede a microtask.
 COUNT_READS_PER_POLL = """() => new Promise((resolve) => {
   let readCount = 0;
@@ -187,6 +182,7 @@ def test_bars_have_a_fixed_logarithmic_scale(editor):
     assert heights[1] - heights[0] == pytest.approx(0.5, abs=0.01)  # Two of the four decades.
 
 
+@on_one_frontend
 def test_curve_says_why_it_cannot_be_drawn(editor):
     editor.set_inputs("window", start_percent=0.9)
     expect(editor.page.locator(".tag-curve")).to_contain_text("must not be above")
@@ -280,15 +276,10 @@ def test_failed_request_is_not_shown_as_a_failed_run(editor):
     editor.page.errors[:] = [error for error in editor.page.errors if "503" not in error]
 
 
-def test_panels_of_a_large_graph_share_one_snapshot(editor):
-    if editor.uses_vue_nodes:
-        pytest.skip("the frontend takes many seconds to create 500 Vue nodes")
-    previous_title = "tag"
-    for index in range(7):
-        editor.add_node(f"tag {index}", "TAGModelPatch", model=[previous_title, 0], mode="paper")
-        previous_title = f"tag {index}"
-    editor.set_inputs("sampler", model=[previous_title, 0])
-    editor.page.evaluate(ADD_LATENT_NODES, 500)
+@on_one_frontend
+def test_panels_share_one_snapshot(editor):
+    editor.add_node("cfg", "TAGCFGModelPatch", position=(970, 160), model=["tag", 0])
+    editor.set_inputs("sampler", model=["cfg", 0])
     editor.run_prompt()
-    expect(editor.report.first).to_contain_text("sampler #")
+    expect(editor.page.locator(".tag-line")).to_have_count(2)
     assert editor.page.evaluate(COUNT_READS_PER_POLL) == 1

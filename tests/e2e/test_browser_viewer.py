@@ -192,6 +192,8 @@ def test_cancelling_one_more_value_keeps_the_viewer(editor):
 
 
 def test_figures_equal_the_reference_and_tag_sheet(editor):
+    editor.add_node("bright", "LatentMultiply", samples=["sampler", 0], multiplier=3)
+    editor.set_inputs("decode", samples=["bright", 0])
     editor.add_node("alpha", "AddAlpha", images=["decode", 0])
     editor.add_node("with alpha", "PreviewImage", images=["alpha", 0])
     editor.set_inputs("empty", width=96, batch_size=2)

@@ -19,7 +19,8 @@ CHROMIUM_ARGUMENTS = [
 # With or without the pack, the frontend calls hosts that the server's policy blocks, and routes that 0.3.75 lacks.
 # The bundled one also logs an error on leaving a subgraph.
 FRONTEND_ERROR_PATTERN = re.compile(
-    r"Content Security Policy|ERR_NAME_NOT_RESOLVED|JobsApiError|40[45].*/(api/jobs|api/userdata|index_logo)|never set up"
+    r"Content Security Policy|ERR_NAME_NOT_RESOLVED|JobsApiError|"
+    r"40[45].*/(api/jobs|api/userdata|index_logo)|never set up"
 )
 IS_READY_SCRIPT = "window.app?.extensionManager?.workflow?.activeWorkflow && window.app.vueAppReady"
 # A deprecation warning comes from the frontend's own file, so only its stack shows who caused it.

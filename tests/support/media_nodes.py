@@ -120,33 +120,6 @@ class AddAlpha:
         return (torch.cat([images.masked_fill(alpha == 0, 1), alpha], -1),)
 
 
-class AlwaysRerun:
-    """Returns NaN as its fingerprint, which ComfyUI writes into the job's prompt."""
-
-    RETURN_TYPES = ("IMAGE",)
-    FUNCTION = "pass_images"
-
-    @classmethod
-    def INPUT_TYPES(cls):
-        return {"required": {"images": ("IMAGE",)}}
-
-    @classmethod
-    def IS_CHANGED(cls, **_):
-        return float("nan")
-
-    def pass_images(self, images):
-        return (images,)
-
-
 PromptServer.instance.add_on_prompt_handler(draw_variations)
-NODE_CLASSES = [
-    LatentToImage,
-    ImageToLatent,
-    LazySwitch,
-    SaveAndPassImage,
-    PassVideo,
-    TextToLatent,
-    AddAlpha,
-    AlwaysRerun,
-]
+NODE_CLASSES = [LatentToImage, ImageToLatent, LazySwitch, SaveAndPassImage, PassVideo, TextToLatent, AddAlpha]
 NODE_CLASS_MAPPINGS = {node_class.__name__: node_class for node_class in NODE_CLASSES}
