@@ -13,7 +13,9 @@ from support.viewer import ACTION, Viewer, fetch_compared_pixels, open_viewer
 
 # A new draw repeats an earlier one once in a million times.
 WILDCARD_TEXT = "裙子 \\{" + "{0|1|2|3|4|5|6|7|8|9}" * 6
-GET_WIDGET_VALUES = "listNodes().map((node) => node.widgets?.map((widget) => widget.value))"
+GET_WIDGET_VALUES = """Object.fromEntries(
+  listNodes().map((node) => [node.title, node.widgets?.map(({ value }) => value)]),
+)"""
 DROP_IMAGE = """async (base64) => {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   await app.handleFile(new File([bytes], "image.png", { type: "image/png" }));

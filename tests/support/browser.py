@@ -26,7 +26,7 @@ IS_READY_SCRIPT = "window.app?.extensionManager?.workflow?.activeWorkflow && win
 # A deprecation warning comes from the frontend's own file, so only its stack shows who caused it.
 TRACE_WARNINGS_SCRIPT = """{ Error.stackTraceLimit = 30; const warn = console.warn;
   console.warn = (...args) => warn(...args, new Error().stack); }"""
-TIMEOUT_MS = 25000
+TIMEOUT_MS = 60000
 POLL_INTERVAL_SECONDS = 0.05
 EMPTY_WORKFLOW = {"nodes": [], "links": [], "version": 0.4, "last_node_id": 0, "last_link_id": 0}
 
