@@ -144,8 +144,13 @@ def test_compare_button_and_report_work_inside_a_subgraph(editor):
     assert off_pixels != on_pixels
     expect(viewer.dialog.locator(".tag-summary")).to_contain_text("on steps 1 to 12 of 20")
 
+    # Space pans the canvas. It must not press the button again.
+    viewer.close()
+    editor.page.keyboard.press("Space")
+    assert viewer.dialog.count() == 0
 
-def test_use_this_is_one_undo_step_and_space_starts_nothing(editor):
+
+def test_use_this_is_one_undo_step(editor):
     page = editor.page
     editor.add_node("cfg", "TAGCFGModelPatch", model=["tag", 0], strength=0.5)
     editor.set_inputs("sampler", model=["cfg", 0])
@@ -166,8 +171,6 @@ def test_use_this_is_one_undo_step_and_space_starts_nothing(editor):
 
     # A node that grew for this notice would be a second undo step.
     expect(editor.report).to_contain_text("Out of date")
-    page.keyboard.press("Space")
-    assert viewer.dialog.count() == 0
     page.evaluate(CAPTURE_UNDO_STATE)
     page.keyboard.press("Control+z")
     page.wait_for_function("getNode('tag') && getWidget('tag', 'eta').value === 1.1")
