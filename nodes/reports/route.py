@@ -53,7 +53,7 @@ def _describe_origin(job: Job, extra_data: dict[str, Any]) -> dict[str, Any]:
         "workflow_id": _get_nested_value(workflow, "id"),
         "submission_id": _get_nested_value(workflow, "extra", "tag_submission_id"),
     }
-    # ComfyUI writes NaN into the prompt for a node that always reruns, and a browser can't parse that.
+    # The server accepts NaN in a prompt, and a browser can't parse that.
     return json.loads(json.dumps(origin), parse_constant=lambda _: None)
 
 

@@ -82,7 +82,7 @@ def test_cached_sampler_has_its_report(server, sampler_id):
     ],
 )
 def test_origin_of_a_job_with_any_png_info(server, png_info, expected_ids):
-    # ComfyUI itself adds such a NaN to a node that always reruns.
+    # A prompt that is read from a saved image has such a NaN for a node that always reruns.
     prompt = {"end": create_node("PreviewAny", source="text") | {"is_changed": [math.nan]}}
     request = {"prompt": prompt, "extra_data": {"extra_pnginfo": png_info}}
     prompt_id = server.send_request("POST", "/prompt", json=request)["prompt_id"]

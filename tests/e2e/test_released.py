@@ -16,7 +16,9 @@ EXPECTED_REPORTS = {
     "1.2.0": COMMON_REPORTS
     | {"TAG step rule (eta 1.07, radial 0.985, auto)", "TAG step rule (eta 1.15, radial 0.97, auto)"},
 }
-parametrize_releases = pytest.mark.parametrize("version", [directory.name for directory in RELEASE_DIRECTORY.iterdir()])
+EXPECTED_REPORTS["1.3.0"] = EXPECTED_REPORTS["1.2.0"]
+VERSIONS = sorted(directory.name for directory in RELEASE_DIRECTORY.iterdir())
+parametrize_releases = pytest.mark.parametrize("version", VERSIONS)
 
 
 def load_fixture(version, name):
@@ -59,13 +61,13 @@ def test_api_file_runs_with_its_values(server, version):
     assert texts >= EXPECTED_REPORTS[version]
 
 
-@parametrize_releases
 @pytest.mark.parametrize("frontend", ["bundled", "newest"])
-def test_saved_workflow_loads_with_all_inputs(servers, version, frontend):
+def test_saved_workflows_load_with_all_inputs(servers, frontend):
     with browser.launch_chromium() as chromium, browser.open_frontend(chromium, servers[frontend]) as page:
-        browser.load_workflow(page, load_fixture(version, "workflow"))
-        exported = browser.export_prompt(page)
-        for key, node in load_fixture(version, "api").items():
-            assert exported[key]["class_type"] == node["class_type"]
-            assert {name: exported[key]["inputs"].get(name) for name in node["inputs"]} == node["inputs"]
+        for version in VERSIONS:
+            browser.load_workflow(page, load_fixture(version, "workflow"))
+            exported = browser.export_prompt(page)
+            for key, node in load_fixture(version, "api").items():
+                assert exported[key]["class_type"] == node["class_type"], version
+                assert {name: exported[key]["inputs"].get(name) for name in node["inputs"]} == node["inputs"], version
         assert page.errors == []
