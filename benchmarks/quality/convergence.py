@@ -1,5 +1,6 @@
 """Measures each image's distance from the converged image of the same noise, which a deterministic run approaches."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor
@@ -49,7 +50,9 @@ def _sample_converged_images(context: BenchmarkContext, is_flow: bool) -> Measur
         return _sample_images(context, config, is_flow)
     # A flow model starts at pure noise, and so reaches another image. From there it takes the same noise levels.
     noise_ratios = compute_sigmas(real.load_patcher(is_flow=False), config)
-    return _sample_images(context, config, is_flow, F.pad(noise_ratios / (1 + noise_ratios), (1, 0), value=1))
+    sigmas = F.pad(noise_ratios / (1 + noise_ratios), (1, 0), value=1)
+    # uni_pc's fp32 coefficients lose their precision on the very short steps near sigma 1.
+    return _sample_images(context, replace(config, sampler="dpmpp_2m"), is_flow, sigmas)
 
 
 def measure_distances(context: BenchmarkContext, config: SamplingConfig, is_flow: bool) -> Distances:

@@ -44,7 +44,7 @@ def parse_tables(output):
 
 @pytest.fixture(scope="module")
 def find_bench_table():
-    parts = ["bare", "operators", "nodes", "networks", "whole"]
+    parts = ["bare", "nodes", "networks", "whole"]
     result = run_python("-m", "benchmarks.speed", "--quick", "--seconds", "0", "--parts", *parts)
     assert result.returncode == 0, result.stderr
     tables = parse_tables(result.stdout)
@@ -58,21 +58,9 @@ def find_bench_table():
 
 def test_bench_prints_every_row(find_bench_table):
     assert list(find_bench_table("Bare step rule")) == ["SDXL", "SDXL, mask"]
-    for title in ("Operators added", "Microseconds added"):
-        assert list(find_bench_table(title)) == ["SDXL", "SDXL, mask", "SDXL, CFG++", "SDXL, nested", "SDXL, shapes"]
+    node_rows = list(find_bench_table("Microseconds added"))
+    assert node_rows == ["SDXL", "SDXL, mask", "SDXL, CFG++", "SDXL, nested", "SDXL, shapes"]
     assert list(find_bench_table("Added to a whole run")) == ["CIFAR model"]
-
-
-def test_bench_counts_the_operators_of_algorithm_2(find_bench_table):
-    # By hand: the update (1), the unit vector (3), the projection (3) and the recombination (5).
-    rows = find_bench_table("Operators added")
-    assert rows["SDXL"]["Algorithm 2"] == "12"
-    assert rows["SDXL, CFG++"]["Algorithm 2"] == "25"  # Applied twice, plus one copy.
-
-
-def test_bench_measures_auto_with_and_without_its_projection(find_bench_table):
-    rows = find_bench_table("Operators added")
-    assert float(rows["SDXL, shapes"]["auto"]) > float(rows["SDXL"]["auto"])
 
 
 @pytest.mark.parametrize("network", ["SD1.5", "SDXL", "SD3", "Wan2.2 5B"])

@@ -46,8 +46,8 @@ def measure_effect(graph, node_variant):
 
 
 @cache
-def measure_euler_effect(node_variant, steps, cfg):
-    return measure_effect(get_graph("euler", steps, cfg), node_variant)
+def measure_euler_effect(node_variant, steps, cfg, sampler_name="euler"):
+    return measure_effect(get_graph(sampler_name, steps, cfg), node_variant)
 
 
 @pytest.mark.parametrize("node_variant", SAMPLER_MATRIX_VARIANTS)
@@ -58,7 +58,10 @@ def test_every_sampler_is_about_as_strong_as_euler(sampler_name, node_variant, g
     assert ["acted on" in line for line in get_reports()] == [True]
     # Auto gives a higher-order solver one unit less of its motion term.
     minimum_ratio = 0.2 if node_variant in AUTO_VARIANTS else 0.4
-    assert minimum_ratio < effect / measure_euler_effect(node_variant, steps, cfg) < 2.5
+    # CFG++ at this cfg guides like Euler at a far higher one, where auto rightly adds fewer shapes.
+    is_cfg_pp = node_variant in AUTO_VARIANTS and sampler_name == "cfgpp_ud10_ab"
+    euler_effect = measure_euler_effect(node_variant, steps, cfg, "euler_cfg_pp" if is_cfg_pp else "euler")
+    assert minimum_ratio < effect / euler_effect < 2.5
 
 
 def create_reference_euler_cfg_pp(graph, node_variant):
