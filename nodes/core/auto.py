@@ -1,6 +1,6 @@
 """Auto mode, our extension: D' = D + c (D - D_previous) + g T(D). docs/method.md gives the reasons.
 
-A step's length h is in log(sigma / alpha). The amount a is 1 at the default eta, and u is 0 for a distilled model.
+The amount a is 1 at the default eta, and u is 0 for a run that may be distilled.
 """
 
 import math
@@ -20,7 +20,7 @@ UNDISTILLED_STEP_COUNT_RANGE = (10.0, 16.0)
 
 # The Adams-Bashforth weight for two equal steps.
 MAX_MOTION_WEIGHT = 0.5
-# The limit on c * h for a distilled model.
+# The limit on c * s for a distilled model.
 MAX_DISTILLED_MOTION = 0.1
 # A full second-order step to sigma 0 leaves noise in SDXL.
 LAST_STEP_WEIGHT = 0.1
@@ -40,6 +40,19 @@ class Solver(NamedTuple):
     has_euler_last_step: bool = True  # Most higher-order solvers fall back to Euler on the step to sigma 0.
 
 
+class StepLength(NamedTuple):
+    h: float  # In log sigma, in which ComfyUI's solvers step.
+    s: float  # In the log of the noise over the signal. It differs from h on a flow model only.
+
+
+def compute_step_length(sigma: float, next_sigma: float, is_flow: bool) -> StepLength:
+    """Return the length of a step on which sigma falls. From a flow model's sigma 1, s is infinite."""
+    h = math.log(sigma / next_sigma) if next_sigma > 0 else math.inf
+    if not is_flow:
+        return StepLength(h, h)
+    return StepLength(h, h + math.log((1 - next_sigma) / (1 - sigma)) if sigma < 1 else math.inf)
+
+
 def continue_motion(prediction: Tensor, denoised: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
     """Return `prediction` + c (D - D_previous), where c is `weight`."""
     d, d_previous = promote_to_float32(denoised, previous)
@@ -56,20 +69,20 @@ def compute_undistilled_weight(cfg: float, step_count: float) -> float:
     return max(_compute_ramp(cfg, *UNDISTILLED_CFG_RANGE), _compute_ramp(step_count, *UNDISTILLED_STEP_COUNT_RANGE))
 
 
-def compute_middle_weight(a: float, u: float, h: float, h_previous: float, solver: Solver) -> float:
+def compute_middle_weight(a: float, u: float, step: StepLength, previous: StepLength, solver: Solver) -> float:
     """Return c for a step that follows another, and ends above sigma 0."""
-    weight = min(MAX_MOTION_WEIGHT, h / (2 * h_previous))
-    distilled_limit = MAX_DISTILLED_MOTION / max(h, h_previous) / (2 if solver.adds_noise else 1)
+    weight = min(MAX_MOTION_WEIGHT, step.h / (2 * previous.h))
+    distilled_limit = MAX_DISTILLED_MOTION / max(step.s, previous.s) / (2 if solver.adds_noise else 1)
     weight = u * weight + (1 - u) * min(weight, distilled_limit)
     return weight * _compute_missing_amount(a, solver.is_first_order)
 
 
-def compute_last_weight(a: float, u: float, h_previous: float, solver: Solver) -> float:
+def compute_last_weight(a: float, u: float, previous: StepLength, solver: Solver) -> float:
     """Return c for a step that ends at sigma 0."""
     if solver.is_first_order:
         return a * (u * FIRST_ORDER_LAST_STEP_WEIGHT + (1 - u) * LAST_STEP_WEIGHT)
     # The earlier steps lost nothing, so only this one's motion is missing. That is at most in proportion to sigma².
-    remaining_motion = 1 / math.expm1(2 * h_previous)
+    remaining_motion = 1 / math.expm1(2 * previous.s)
     weight = min(LAST_STEP_WEIGHT / (2 if solver.adds_noise else 1), remaining_motion)
     return weight * _compute_missing_amount(a, solver.has_euler_last_step)
 

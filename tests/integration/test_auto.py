@@ -200,7 +200,7 @@ def test_unsampling_and_resampling_returns_the_contrast(node_variant, model_type
 
 @parametrize_model_types
 @pytest.mark.parametrize("measure", ["noise schedule", "steps of this run"])
-@pytest.mark.parametrize(("start", "end"), [(0, 0.13), (0.3, 0.5), (0.7, 1), (0.9, 1), (0.94, 1)])
+@pytest.mark.parametrize(("start", "end"), [(0, 0.08), (0.3, 0.5), (0.7, 1), (0.9, 1), (0.94, 1)])
 def test_acts_inside_a_window_wherever_it_lies(model_type, measure, start, end):
     graph = create_graph(model_type)
     window = call_node("TAGWindow", start_percent=start, end_percent=end, measure=measure)
@@ -293,23 +293,23 @@ def test_sampler_that_edits_its_prediction_in_place():
 @pytest.mark.parametrize(
     ("sampler_name", "steps", "cfg", "window_bounds", "expected_text"),
     [
-        ("euler", 20, 1.0, None, "18 of 20 steps."),
-        ("euler", 8, 3.0, None, "6 of 8 steps."),
-        ("euler", 16, 1.0, None, "14 of 16 steps."),
+        ("euler", 20, 1.0, None, "19 of 20 steps."),
+        ("euler", 8, 3.0, None, "7 of 8 steps."),
+        ("euler", 16, 1.0, None, "15 of 16 steps."),
         ("euler", 8, 1.0, None, f"6 of 8 steps; on 6 {FEW_STEPS.cause}. {FEW_STEPS.remedy}"),
         (
             "dpmpp_2m",
             20,
             1.0,
             None,
-            "1 of 20 steps; on 17 this sampler already keeps the detail. Raise eta above 1.1 for more detail.",
+            "1 of 20 steps; on 18 this sampler already keeps the detail. Raise eta above 1.1 for more detail.",
         ),
         (
             "euler",
             20,
             1.0,
             (0, 0.5),
-            "9 of 20 steps; on 9 the step lay outside its window; on 2 auto had no earlier step to build on.",
+            "10 of 20 steps; on 9 the step lay outside its window; on 1 auto had no earlier step to build on.",
         ),
     ],
 )
@@ -327,7 +327,8 @@ def test_log_explains_a_sampler_that_runs_one_step_at_a_time():
 
 
 def test_two_step_stage_of_a_distilled_model_gets_no_warning(get_reports, caplog):
-    graph = Graph(gaussian.create_model("FLOW"), cfg=1.0, sigmas=torch.tensor([1.0, 0.94, 0.83]))
+    graph = Graph(gaussian.create_model("FLOW"), cfg=1.0, steps=4).apply_patch("ModelSamplingSD3", shift=5.0)
+    graph = graph.replace(sigmas=graph.compute_sigmas()[:3])
     assert torch.equal(add_default_auto(graph).run(), graph.baseline)
     assert "did nothing: auto had no earlier step" in get_reports()[0]
     assert "WARNING" not in {record.levelname for record in caplog.records}

@@ -152,7 +152,7 @@ def test_wrapper_that_lowers_cfg_is_not_a_cache(node_variant, wrapper_source, ge
     (line,) = get_reports()
     expected_remark = " on 6 there was no negative prediction." if node_variant == CFG_PATCH else ""
     if node_variant in AUTO_VARIANTS:
-        expected_remark = " on 2 auto had no earlier step to build on."
+        expected_remark = " on 1 auto had no earlier step to build on."
     assert line.partition(";")[2] == expected_remark
 
 
@@ -169,7 +169,7 @@ def test_step_rule_on_cache_hits(node_variant):
 def test_zeroed_step_stays_zeroed(node_variant, get_reports):
     graph = add_zero_init(Graph(gaussian.create_model("FLOW")))
     analytic.assert_matches_reference(graph, node_variant, is_active=lambda step, stream: step >= 2)
-    if node_variant in AUTO_VARIANTS:  # It starts on the third step, and can't continue from a zeroed one.
+    if node_variant in AUTO_VARIANTS:  # It can't continue from a zeroed step.
         assert "acted on 5 of 8 steps" in get_reports()[0]
     else:
         assert get_reports()[0].endswith("acted on 6 of 8 steps; on 2 another patch had zeroed the step.")

@@ -23,7 +23,7 @@ UNKNOWN_SOLVER = auto.Solver(is_first_order=False, adds_noise=True)
 NOISELESS_SAMPLING_CLASSES = {"IMG_TO_IMG_FLOW", "IMG_TO_IMG_VELOCITY"}
 # uni_pc writes 0.001 over the final 0 of its sigmas, which ComfyUI may then reuse.
 MAX_FINAL_SIGMA = 0.00101
-# A flow model's run starts with two steps that show no motion. A node that samples in pieces has more.
+# A distilled flow model's first two steps get no motion. A node that samples in pieces has more.
 MAX_FIRST_STEP_COUNT = 2
 MIN_SHAPE_GAIN = 0.01  # A smaller one changes nothing visible.
 
@@ -120,7 +120,6 @@ class _AutoAmplifier(Amplifier):
 def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list[_Step]:
     schedule = context.schedule
     solver = context.solver or UNKNOWN_SOLVER
-    lengths = [_compute_step_length(schedule, *sigmas) for sigmas in pairwise(schedule.sigmas)]
     cfg = _get_cfg(context.guider)
     a = auto.compute_amount(rule.eta)
     u = auto.compute_undistilled_weight(cfg, _estimate_whole_step_count(schedule))
@@ -136,7 +135,7 @@ def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list
         if is_noiseless:
             return _Step(weight, 0, 0, SkipReason.NO_NOISE)
 
-        is_last = (index == len(lengths) - 1 and next_sigma <= MAX_FINAL_SIGMA) or next_sigma <= 0
+        is_last = (index == len(schedule.start_sigmas) - 1 and next_sigma <= MAX_FINAL_SIGMA) or next_sigma <= 0
         shape_gain = 0.0
         if lacks_shapes and not is_last:
             # A CFG++ step guides as much as an Euler step at this cfg.
@@ -145,14 +144,16 @@ def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list
             shape_gain = auto.compute_shape_gain(a, u, middle_sigma, context.max_sigma, euler_cfg, solver)
             shape_gain = weight * shape_gain if shape_gain >= MIN_SHAPE_GAIN else 0.0
 
-        if index == 0 or lengths[index - 1] <= 0:
+        if index == 0 or schedule.sigmas[index - 1] <= sigma:
             return _Step(weight, 0, shape_gain, SkipReason.FIRST_STEP)
+        previous = auto.compute_step_length(schedule.sigmas[index - 1], sigma, schedule.is_flow)
         if is_last:
-            motion_weight = auto.compute_last_weight(a, u, lengths[index - 1], solver)
-        elif lengths[index - 1] == math.inf:  # A prediction from pure noise shows no motion.
-            return _Step(weight, 0, shape_gain, SkipReason.FIRST_STEP)
+            motion_weight = auto.compute_last_weight(a, u, previous, solver)
         else:
-            motion_weight = auto.compute_middle_weight(a, u, lengths[index], lengths[index - 1], solver)
+            length = auto.compute_step_length(sigma, next_sigma, schedule.is_flow)
+            motion_weight = auto.compute_middle_weight(a, u, length, previous, solver)
+        if not motion_weight and not u and previous.s == math.inf:  # A distilled model's step from pure noise.
+            return _Step(weight, 0, shape_gain, SkipReason.FIRST_STEP)
         if not motion_weight:
             reason = SkipReason.ACCURATE_SAMPLER if context.solver else SkipReason.UNKNOWN_SAMPLER
             return _Step(weight, 0, shape_gain, reason)
@@ -167,14 +168,6 @@ def _get_cfg(guider: Any) -> float:
     # DualCFGGuider leaves `cfg` at 1, and in LTX's guider it may be the sound's.
     names = ["video_cfg"] if hasattr(guider, "video_cfg") else ["cfg", "cfg1", "cfg2"]
     return max(value if isinstance(value := getattr(guider, name, None), int | float) else 1.0 for name in names)
-
-
-def _compute_step_length(schedule: Schedule, sigma: float, next_sigma: float) -> float:
-    """Return h, or 0 if sigma doesn't fall. It is infinite from a flow model's sigma 1, and to sigma 0."""
-    if next_sigma >= sigma:
-        return 0.0
-    alpha, next_alpha = (1 - sigma, 1 - next_sigma) if schedule.is_flow else (1, 1)
-    return math.log(sigma * next_alpha / (next_sigma * alpha)) if alpha > 0 and next_sigma > 0 else math.inf
 
 
 def _estimate_whole_step_count(schedule: Schedule) -> float:
