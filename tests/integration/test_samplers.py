@@ -29,9 +29,8 @@ SAMPLER_MATRIX_VARIANTS = ["TAGSampler", "TAGModelPatch balanced", "TAGModelPatc
 
 @cache
 def get_graph(sampler_name, steps, cfg):
-    """The latent isn't empty, so auto adds only its motion term. It gives some samplers no shapes term, on purpose."""
     return Graph(
-        sampler=select_sampler(sampler_name), latent={"samples": torch.full((1, 4, 16, 16), 1e-6)}, steps=steps, cfg=cfg
+        sampler=select_sampler(sampler_name), latent={"samples": torch.zeros(1, 4, 16, 16)}, steps=steps, cfg=cfg
     )
 
 
@@ -39,9 +38,9 @@ def measure_effect(graph, node_variant):
     """Return the displacement at a low strength. It is relative for the step rule, which is multiplicative."""
     is_step_rule = node_variant in STEP_VARIANTS
     inputs = {"eta": 1.05} if is_step_rule else {"strength": 0.3}
-    if node_variant in AUTO_VARIANTS:  # One unit of its motion term. A higher-order solver supplies the first itself.
-        is_first_order = graph.sampler.sampler_function.__name__.startswith(("sample_euler", "sample_ddpm"))
-        inputs = {"eta": 1.1 if is_first_order else 1.2}
+    if node_variant in AUTO_VARIANTS:  # Up to 1.1, it leaves a higher-order solver's middle steps alone.
+        # cfgpp_ud10_ab also supplies the first unit on its last step, and as CFG++ gets few shapes.
+        inputs = {"eta": 1.25 if "ud10" in graph.sampler.sampler_function.__name__ else 1.2}
     result = graph.add_tag(node_variant, **inputs).run()
     assert result.isfinite().all()
     return paper.compute_distance(result, graph.baseline) / (graph.baseline.norm().item() if is_step_rule else 1)
@@ -58,7 +57,7 @@ def test_every_sampler_is_about_as_strong_as_euler(sampler_name, node_variant, g
     steps, cfg = 16, 1.5  # CFG++ samplers require a low cfg.
     effect = measure_effect(get_graph(sampler_name, steps, cfg), node_variant)
     assert ["acted on" in line for line in get_reports()] == [True]
-    # Auto gives a higher-order solver a smaller weight on its last step.
+    # Auto gives a higher-order solver one unit less of its motion term.
     minimum_ratio = 0.2 if node_variant in AUTO_VARIANTS else 0.4
     assert minimum_ratio < effect / measure_euler_effect(node_variant, steps, cfg) < 2.5
 
