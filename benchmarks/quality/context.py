@@ -5,7 +5,6 @@ from pathlib import Path
 
 from .cache import BatchCache
 
-# Results use seeds below 100. Seeds from 1000 are reserved for tuning `auto`.
 FIRST_SEED = 1
 
 

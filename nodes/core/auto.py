@@ -20,6 +20,7 @@ UNDISTILLED_STEP_COUNT_RANGE = (10.0, 16.0)
 
 # The Adams-Bashforth weight for two equal steps.
 MAX_MOTION_WEIGHT = 0.5
+GUIDED_CFG_RANGE = (1.0, 2.0)
 # The limit on c * s for a distilled model.
 MAX_DISTILLED_MOTION = 0.1
 # A full second-order step to sigma 0 leaves noise in SDXL.
@@ -69,9 +70,13 @@ def compute_undistilled_weight(cfg: float, step_count: float) -> float:
     return max(_compute_ramp(cfg, *UNDISTILLED_CFG_RANGE), _compute_ramp(step_count, *UNDISTILLED_STEP_COUNT_RANGE))
 
 
-def compute_middle_weight(a: float, u: float, step: StepLength, previous: StepLength, solver: Solver) -> float:
+def compute_middle_weight(
+    a: float, u: float, cfg: float, step: StepLength, previous: StepLength, solver: Solver
+) -> float:
     """Return c for a step that follows another, and ends above sigma 0."""
-    weight = min(MAX_MOTION_WEIGHT, step.h / (2 * previous.h))
+    # A flow model's first steps are long in s. Measured so, they keep their guidance, which decides the layout.
+    w = 1.0 if solver.is_cfg_pp else _compute_ramp(cfg, *GUIDED_CFG_RANGE)
+    weight = (1 - w) * _compute_ratio(step.h, previous.h) + w * _compute_ratio(step.s, previous.s)
     distilled_limit = MAX_DISTILLED_MOTION / max(step.s, previous.s) / (2 if solver.adds_noise else 1)
     weight = u * weight + (1 - u) * min(weight, distilled_limit)
     return weight * _compute_missing_amount(a, solver.is_first_order)
@@ -93,6 +98,10 @@ def compute_shape_gain(a: float, u: float, sigma: float, first_sigma: float, cfg
     fade = _compute_ramp(math.log(sigma / first_sigma), math.log(SHAPE_END), 0)
     # Guidance enlarges T(D), and a solver that adds noise relies on D more.
     return u * _compute_ramp(a, 0, 1) * missing_signal * fade / (max(cfg, 1) * (2 if solver.adds_noise else 1))
+
+
+def _compute_ratio(length: float, previous_length: float) -> float:
+    return min(MAX_MOTION_WEIGHT, length / (2 * previous_length)) if previous_length < math.inf else 0.0
 
 
 def _compute_missing_amount(a: float, is_first_order_step: bool) -> float:

@@ -202,7 +202,7 @@ def test_unsampling_and_resampling_returns_the_contrast(node_variant, model_type
 @pytest.mark.parametrize("measure", ["noise schedule", "steps of this run"])
 @pytest.mark.parametrize(("start", "end"), [(0, 0.08), (0.3, 0.5), (0.7, 1), (0.9, 1), (0.94, 1)])
 def test_acts_inside_a_window_wherever_it_lies(model_type, measure, start, end):
-    graph = create_graph(model_type)
+    graph = create_graph(model_type, cfg=1.0)
     window = call_node("TAGWindow", start_percent=start, end_percent=end, measure=measure)
     auto_graph = add_default_auto(graph, window=window)
     assert not torch.allclose(auto_graph.run(), graph.baseline, atol=1e-4)
@@ -294,7 +294,7 @@ def test_sampler_that_edits_its_prediction_in_place():
     ("sampler_name", "steps", "cfg", "window_bounds", "expected_text"),
     [
         ("euler", 20, 1.0, None, "19 of 20 steps."),
-        ("euler", 8, 3.0, None, "7 of 8 steps."),
+        ("euler", 8, 3.0, None, "6 of 8 steps."),
         ("euler", 16, 1.0, None, "15 of 16 steps."),
         ("euler", 8, 1.0, None, f"6 of 8 steps; on 6 {FEW_STEPS.cause}. {FEW_STEPS.remedy}"),
         (
@@ -302,7 +302,7 @@ def test_sampler_that_edits_its_prediction_in_place():
             20,
             1.0,
             None,
-            "1 of 20 steps; on 18 this sampler already keeps the detail. Raise eta above 1.1 for more detail.",
+            "1 of 20 steps; on 17 this sampler already keeps the detail. Raise eta above 1.1 for more detail.",
         ),
         (
             "euler",

@@ -210,8 +210,8 @@ def test_sequential_context_windows_are_one_run(node_variant, get_reports):
     graph = graph.apply_patch("ContextWindowsManual", fuse_method="pyramid", sequential_steps=4, **settings)
     result = graph.add_tag(node_variant).run()
     (line,) = get_reports()
-    # Auto has no earlier prediction on the first step, nor where the windows join.
-    assert f"acted on {6 if node_variant in AUTO_VARIANTS else 8} of 8 steps" in line
+    # Auto has no earlier prediction on the first two steps, nor where the windows join.
+    assert f"acted on {5 if node_variant in AUTO_VARIANTS else 8} of 8 steps" in line
 
     # A wrapped sampler starts anew for each window, with that window's own mask and sigmas.
     if node_variant in STEP_VARIANTS:

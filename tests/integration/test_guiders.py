@@ -152,7 +152,7 @@ def test_wrapper_that_lowers_cfg_is_not_a_cache(node_variant, wrapper_source, ge
     (line,) = get_reports()
     expected_remark = " on 6 there was no negative prediction." if node_variant == CFG_PATCH else ""
     if node_variant in AUTO_VARIANTS:
-        expected_remark = " on 1 auto had no earlier step to build on."
+        expected_remark = " on 2 auto had no earlier step to build on."
     assert line.partition(";")[2] == expected_remark
 
 

@@ -23,7 +23,7 @@ UNKNOWN_SOLVER = auto.Solver(is_first_order=False, adds_noise=True)
 NOISELESS_SAMPLING_CLASSES = {"IMG_TO_IMG_FLOW", "IMG_TO_IMG_VELOCITY"}
 # uni_pc writes 0.001 over the final 0 of its sigmas, which ComfyUI may then reuse.
 MAX_FINAL_SIGMA = 0.00101
-# A distilled flow model's first two steps get no motion. A node that samples in pieces has more.
+# A flow model's first two steps may get no motion. A node that samples in pieces has more.
 MAX_FIRST_STEP_COUNT = 2
 MIN_SHAPE_GAIN = 0.01  # A smaller one changes nothing visible.
 
@@ -151,8 +151,8 @@ def _list_steps(rule: AutoRule, context: RunContext, lacks_shapes: bool) -> list
             motion_weight = auto.compute_last_weight(a, u, previous, solver)
         else:
             length = auto.compute_step_length(sigma, next_sigma, schedule.is_flow)
-            motion_weight = auto.compute_middle_weight(a, u, length, previous, solver)
-        if not motion_weight and not u and previous.s == math.inf:  # A distilled model's step from pure noise.
+            motion_weight = auto.compute_middle_weight(a, u, cfg, length, previous, solver)
+        if not motion_weight and previous.s == math.inf:  # The step before started from pure noise.
             return _Step(weight, 0, shape_gain, SkipReason.FIRST_STEP)
         if not motion_weight:
             reason = SkipReason.ACCURATE_SAMPLER if context.solver else SkipReason.UNKNOWN_SAMPLER
