@@ -35,9 +35,11 @@ def compute_inner_product(a: Tensor, b: Tensor) -> Tensor:
     if batch_size == 1 and length <= MAX_CHUNK_LENGTH:
         return a.ravel().dot(b.ravel())
     chunk_count = math.gcd(length, 2 ** ((length - 1) // MAX_CHUNK_LENGTH).bit_length())
-    row_count = batch_size * chunk_count
-    # Unlike `bmm`, `baddbmm_` is exempt from autocast. It starts from zeros, since MPS may keep a NaN at beta 0.
-    sums = a.new_zeros(row_count, 1, 1).baddbmm_(a.reshape(row_count, 1, -1), b.reshape(row_count, 1, -1).mT)
+    rows = a.reshape(batch_size * chunk_count, 1, -1)
+    if a is b:  # Four times as fast on a CPU.
+        sums = torch.linalg.vector_norm(rows, dim=2).square()
+    else:  # Unlike `bmm`, `baddbmm_` is exempt from autocast. It starts from zeros, since MPS may keep a NaN at beta 0.
+        sums = a.new_zeros(len(rows), 1, 1).baddbmm_(rows, b.reshape_as(rows).mT)
     return sums.view(batch_size, chunk_count, *[1] * (a.ndim - 1)).sum(1)
 
 
