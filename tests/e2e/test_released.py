@@ -54,10 +54,10 @@ def test_interface_is_append_only(server, version):
 
 @parametrize_releases
 def test_api_file_runs_with_its_values(server, version):
-    texts = {
-        report["text"].split(" acted")[0]
-        for report in server.run_prompt(load_fixture(version, "api")).get_events("tag.report")
-    }
+    prompt_id = server.run_prompt(load_fixture(version, "api")).history["prompt"][1]
+    # The releases' files share samplers, and a cached one reports only here.
+    reports = server.send_request("GET", f"/tag/reports/{prompt_id}")["reports"]
+    texts = {report["text"].split(" acted")[0] for report in reports}
     assert texts >= EXPECTED_REPORTS[version]
 
 
