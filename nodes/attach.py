@@ -37,8 +37,10 @@ def _wrap_outer_sample(
     executor: Any, noise: Tensor, latent_image: Tensor, sampler: Any, sigmas: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
     guider = executor.class_obj
-    solver = identify_solver(getattr(sampler, "sampler_function", None), getattr(sampler, "extra_options", {}))
-    context = RunContext(guider, Schedule(sigmas, guider.model_patcher), solver, latent_image, float(sigmas.max()))
+    schedule = Schedule(sigmas, guider.model_patcher)
+    function = getattr(sampler, "sampler_function", None)
+    solver = identify_solver(function, getattr(sampler, "extra_options", {}), schedule.is_flow)
+    context = RunContext(guider, schedule, solver, latent_image, float(sigmas.max()))
     with _join_run(guider.model_options.get(RULES_KEY, ()), context, {}):
         return executor(noise, latent_image, sampler, sigmas, *args, **kwargs)
 
@@ -66,7 +68,8 @@ def wrap_sampler(sampler: Any, participant: Participant) -> Any:
         schedule = Schedule(sigmas, guider.model_patcher)
         max_sigma = float(getattr(model, "sigmas", sigmas).max())
         latent_image = getattr(model, "latent_image", None)
-        context = RunContext(guider, schedule, identify_solver(function, options), latent_image, max_sigma)
+        solver = identify_solver(function, options, schedule.is_flow)
+        context = RunContext(guider, schedule, solver, latent_image, max_sigma)
         with _join_run([participant], context, extra_args or {}) as run_args:
             return call_function(run_args)
 

@@ -25,13 +25,13 @@ NAMES_BY_SOLVER = {
 SOLVER_BY_NAME = {name: solver for solver, names in NAMES_BY_SOLVER.items() for name in names.split()}
 
 
-def identify_solver(function: Any, options: Mapping[str, Any]) -> Solver | None:
+def identify_solver(function: Any, options: Mapping[str, Any], is_flow: bool = False) -> Solver | None:
     """Return the solver that a SAMPLER's `function` is with these `options`, or None if it is not a known one."""
     if getattr(function, "__module__", None) not in CORE_MODULES or options.get("s_churn"):
         return None
     name = getattr(function, "__name__", "").removeprefix("sample_").removesuffix("_gpu")
     solver = SOLVER_BY_NAME.get(name.removesuffix("_cfg_pp"))
-    if solver is None:
+    if solver is None or (is_flow and name == "ddpm"):  # It takes every model for a diffusion model.
         return None
     adds_noise = options["eta"] > 0 if "eta" in options else solver.adds_noise and options.get("s_noise") != 0
     return solver._replace(adds_noise=adds_noise, is_cfg_pp="cfg_pp" in name or "cfgpp" in name)

@@ -54,12 +54,14 @@ def draw_case(seed):
     return replace(generator.choice(PROPERTY_MODELS), shape=(4, 32, 32)), config
 
 
-# In these, off is accurate only because an overshoot cancels its last step's loss.
+# In these, off is accurate only because an overshoot cancels a loss.
 OVERSHOOTING_CASES = [
     (GaussianModel("FLOW", shift=1.0), SamplingConfig("heun", 3, "karras")),
     (GaussianModel("FLOW", shift=1.0), SamplingConfig("dpm_2_ancestral", 5)),
     (GaussianModel("FLOW", shift=8.0), SamplingConfig("dpmpp_2m_sde", 5, "ddim_uniform", 4.0)),
     (SD, SamplingConfig("dpmpp_2m", 5, "karras")),
+    (GaussianModel("FLOW", shift=3.0), SamplingConfig("ddpm", 17, cfg=4.0)),
+    (GaussianModel("FLOW", shift=1.0), SamplingConfig("ddpm", 9, "sgm_uniform", 4.0)),
 ]
 
 
